@@ -1,0 +1,24 @@
+"""Public names that load on first use, so that importing a package stays quick."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+
+def lazy_names(package: str, homes: dict[str, str]) -> tuple[Callable[[str], Any], Any]:
+    """`__getattr__` and `__dir__` for a package. `homes` maps a submodule to the names, separated
+    by spaces, that it provides; a public submodule is itself a name."""
+    home_of = {name: home for home, names in homes.items() for name in names.split()}
+    modules = [home for home in homes if not home.startswith("_")]
+
+    def find(name: str) -> Any:
+        if name in modules:
+            return import_module(f"{package}.{name}")
+        if name not in home_of:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = getattr(import_module(f"{package}.{home_of[name]}"), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return find, lambda: sorted([*modules, *home_of])

@@ -1,0 +1,223 @@
+"""JAX: blocks compiled by XLA, with precision set for the length of each call."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import DTypeLike
+
+from accel.backends.base import Array, Backend, BackendError, BlockFunction
+from accel.backends.numpy_backend import share_out_in_scope
+
+# Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
+_SIZE_STEP = 4
+
+
+class JaxBackend(Backend):
+    """`x64`: compute with 64-bit types. `narrow`: the caller has them off, and gets 32 bits back.
+
+    `target` is None for traced and sharded arrays, which JAX places itself.
+    """
+
+    name = "jax"
+    steps_per_look = 32
+
+    def __init__(self, target: Any, resident: bool, x64: bool, narrow: bool) -> None:
+        super().__init__(jnp, None, resident)
+        self.target, self.x64, self.narrow = target, x64, narrow
+        self.float64 = np.dtype("float64" if x64 else "float32")
+        self.is_gpu = (jax.default_backend() if target is None else target.platform) != "cpu"
+        self.block_bytes = 1 << 30 if self.is_gpu else 8 << 20
+
+    def describe(self) -> str:
+        if self.target is None:
+            return "(traced or sharded)"
+        return f"cuda:{self.target.id} ({self.target.device_kind})" if self.is_gpu else "cpu"
+
+    def shares_device(self, other: Backend) -> bool:
+        return isinstance(other, JaxBackend) and len({self.target, other.target} - {None}) < 2
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.x64 and not jax.config.jax_enable_x64:
+                stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(jax.default_matmul_precision("highest"))  # never TF32
+            # A caller's stricter or looser rules are for the caller's own code.
+            stack.enter_context(jax.numpy_rank_promotion("allow"))
+            stack.enter_context(jax.numpy_dtype_promotion("standard"))
+            if self.target is not None:
+                stack.enter_context(jax.default_device(self.target))
+            if not self.resident:  # host data gives a host result even inside a caller's trace
+                stack.enter_context(jax.core.eval_context())
+            stack.enter_context(np.errstate(all="ignore"))
+            yield
+
+    def native(self, dtype: DTypeLike) -> Any:
+        return jax.dtypes.canonicalize_dtype(dtype)
+
+    def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
+        if isinstance(x, jax.Array):
+            return x if dtype is None else self.astype(x, dtype)
+        x = np.asarray(x)
+        return jax.device_put(x.astype(self.native(dtype or x.dtype), copy=False))
+
+    def adopt(self, x: Array, dtype: DTypeLike | None) -> Array:
+        return jax.device_put(jnp.asarray(x, self.native(dtype or x.dtype)), self.target)
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def export(self, x: Array) -> Array:
+        if not self.resident:
+            return np.array(x)  # a copy: the host view of a JAX array is read-only
+        if self.narrow and x.dtype.itemsize == 8:
+            x = x.astype(f"{x.dtype.kind}4")
+        # On the CPU, JAX may share a host array's memory, so it gets a copy of its own.
+        return jax.device_put(x.copy() if isinstance(x, np.ndarray) else x, self.target)
+
+    def wait(self, x: Array) -> Array:
+        return jax.block_until_ready(x)
+
+    def astype(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(self.native(dtype))
+
+    def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+        return jnp.pad(x, widths)
+
+    def jit(self, fn: BlockFunction, spec: Hashable) -> Callable[..., Any]:
+        return partial(_compiled(fn), self, spec)
+
+    def loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
+    ) -> tuple[Any, Array]:
+        return self.jit(_scan, (step, spec))(state, feed, consts)
+
+    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+        # XLA's loops are markedly faster over a power of two.
+        return 1 << super().block_rows(row_bytes, min_rows).bit_length() - 1
+
+    def map_blocks(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        batch: Sequence[Array],
+        consts: Sequence[Any] = (),
+        *,
+        rows: int,
+        out: Array | None = None,
+    ) -> Array:
+        if not self.resident:
+            return super().map_blocks(fn, spec, batch, consts, rows=rows, out=out)
+        if out is not None:
+            raise ValueError("out= cannot be used with JAX arrays, which are immutable")
+        return self.jit(_map, (fn, spec, rows))([self.asarray(x) for x in batch], consts)
+
+    def _blocks(self, batch: Sequence[Array | None], span: slice, rows: int) -> list[Array | None]:
+        if self.resident:
+            return super()._blocks(batch, span, rows)
+        return [None if x is None else self.asarray(_padded(x[span], rows)) for x in batch]
+
+    def _weights(self, weights: Array | None, span: slice, rows: int) -> Array | None:
+        count = span.stop - span.start
+        if self.resident or count == rows:
+            return super()._weights(weights, span, rows)
+        padded = np.zeros(_padded_size(count, rows))
+        padded[:count] = 1 if weights is None else weights[span]
+        return self.asarray(padded)
+
+    def _own(self, result: Array) -> Array:
+        return np.array(result)
+
+    def _accumulate(self, totals: list[Array], parts: Sequence[Array]) -> list[Array]:
+        if self.is_gpu:
+            return super()._accumulate(totals, parts)
+        # NumPy adds in place, and waiting here keeps a queue of blocks from filling memory.
+        if not totals:
+            return [np.array(part, "float64") for part in parts]
+        for total, part in zip(totals, parts, strict=True):
+            total += np.asarray(part)
+        return totals
+
+    def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
+        return [work(spans)] if self.is_gpu else share_out_in_scope(self, work, spans)
+
+
+@cache
+def _compiled(fn: BlockFunction) -> Any:
+    return jax.jit(fn, static_argnums=(0, 1))
+
+
+def _scan(backend: Backend, static: Any, state: Any, feed: Array, consts: Any) -> Any:
+    step, spec = static
+    return jax.lax.scan(lambda now, fed: step(backend, spec, now, fed, *consts), state, feed)
+
+
+def _map(backend: Backend, static: Any, batch: Sequence[Array], consts: Any) -> Array:
+    fn, spec, rows = static
+    count = batch[0].shape[0]
+    if count <= rows:
+        return fn(backend, spec, *batch, *consts)
+
+    def block_at(start: Array) -> Array:
+        blocks = [jax.lax.dynamic_slice_in_dim(x, start, rows) for x in batch]
+        return fn(backend, spec, *blocks, *consts)
+
+    # Slices are clamped, so the last block overlaps the one before and has the same shape.
+    def fill(k: Array, out: Array) -> Array:
+        return jax.lax.dynamic_update_slice_in_dim(out, block_at(k * rows), k * rows, 0)
+
+    like = jax.eval_shape(block_at, 0)
+    out = jnp.zeros((count, *like.shape[1:]), like.dtype)
+    return jax.lax.fori_loop(0, -(-count // rows), fill, out)
+
+
+def _padded_size(count: int, rows: int) -> int:
+    size = 1
+    while size < count:
+        size *= _SIZE_STEP
+    return min(size, rows)
+
+
+def _padded(block: np.ndarray, rows: int) -> np.ndarray:
+    """Repeat the last row, which is as harmless to compute on as the real ones."""
+    count, size = len(block), _padded_size(len(block), rows)
+    if count in (0, size):
+        return block
+    padded = np.empty((size, *block.shape[1:]), block.dtype)
+    padded[:count], padded[count:] = block, block[-1]
+    return padded
+
+
+jax_backend = cache(JaxBackend)
+
+
+def device_of(x: Array) -> Any:
+    """The one device that holds `x`, or None if it is traced or sharded."""
+    if isinstance(x, jax.core.Tracer) or len(x.devices()) > 1:
+        return None
+    return next(iter(x.devices()))
+
+
+def backend_on(device: Any, fitting: bool) -> JaxBackend:
+    """The backend for a caller's own arrays. Only a fit, which is never traced, turns x64 on."""
+    x64 = bool(jax.config.jax_enable_x64)
+    return jax_backend(device, True, x64 or fitting, not x64)
+
+
+@cache
+def open_device(device: str | None) -> JaxBackend:
+    """The backend for host data on `device`."""
+    platform, _, index = (device or "").partition(":")
+    try:
+        target = jax.devices(platform or None)[int(index or 0)]
+    except (RuntimeError, IndexError) as error:
+        raise BackendError(
+            f"backend 'jax' cannot run on {device} ({error}). CUDA needs an NVIDIA GPU, its "
+            "driver, and accel's 'jax-cuda' extra; without a GPU use device 'cpu'"
+        ) from error
+    return jax_backend(target, False, True, False)

@@ -1,0 +1,94 @@
+"""Fused kernels: one Python source for each, compiled by Numba for the CPU and by CuPy for CUDA.
+
+A factory `factory(ops, spec)` returns a `Kernel`, which handles one image in stages. A stage is
+
+    def stage(lane, lanes, image, out, work, index, table):
+        for i in range(lane, n, lanes): ...
+
+`image` and `out` are the image and its result, flattened. `work` (floats) and `index` (int32) are
+scratch memory, uninitialised; `table` holds constants. The CPU runs one lane. CUDA runs one thread
+for each lane, and all finish a stage before any starts the next, so within a stage no lane may
+read or write what another writes.
+
+Both compilers must accept a stage. So: a variable keeps one type, literals are cast (`real(0)`),
+comparisons are not chained, indices are never negative, and constants come from the closure.
+"""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Buffer: TypeAlias = Any
+Stage: TypeAlias = Callable[[Any, Any, Buffer, Buffer, Buffer, Buffer, Buffer], None]
+
+
+@dataclass(frozen=True)
+class Ops:
+    """What a stage may call besides `min`, `max`, `abs` and NumPy's scalar types."""
+
+    sqrt: Callable[[Any], Any]
+    floor: Callable[[Any], Any]  # float to float
+    function: Callable[[Any], Any]  # makes a plain function callable from a stage
+
+
+@dataclass(frozen=True)
+class Kernel:
+    stages: Sequence[Stage]
+    out_shape: tuple[int, ...]
+    out_type: np.dtype
+    work_type: np.dtype  # of `work` and `table`
+    work_size: int
+    index_size: int = 1
+    table: Any = field(default_factory=lambda: np.zeros(1))
+    lanes: int = 128  # CUDA threads for one image
+
+
+KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
+
+# The array form serves a geometry until it has spent about the time that loading a kernel takes.
+_PIXELS_TO_REPAY = 5_000_000
+_PIXELS_PER_CALL = 20_000  # the fixed cost of a call, in the same unit
+_MOST_GEOMETRIES = 4096
+_pixels_seen: dict[Hashable, int] = {}
+
+
+def enabled() -> bool:
+    return os.environ.get("ACCEL_KERNELS") != "0"
+
+
+def repays_compiling(factory: KernelFactory, spec: Hashable, images: np.ndarray) -> bool:
+    if images.dtype == "float16":  # Numba has no such type
+        return False
+    if os.environ.get("ACCEL_KERNELS") == "always":
+        return True
+    if len(_pixels_seen) > _MOST_GEOMETRIES:
+        _pixels_seen.clear()
+    key = (factory, spec, images.dtype)
+    seen = _pixels_seen[key] = _pixels_seen.get(key, 0) + images.size + _PIXELS_PER_CALL
+    return seen >= _PIXELS_TO_REPAY
+
+
+def fuse(stages: Sequence[Stage], function: Callable[[Any], Any], sync: Callable[[], Any]) -> Stage:
+    """One compiled stage that runs `stages` in turn, with `sync` between them."""
+    if len(stages) == 1:
+        return function(stages[0])
+    first = fuse(stages[: len(stages) // 2], function, sync)
+    second = fuse(stages[len(stages) // 2 :], function, sync)
+
+    def both(
+        lane: int,
+        lanes: int,
+        image: Buffer,
+        out: Buffer,
+        work: Buffer,
+        index: Buffer,
+        table: Buffer,
+    ) -> None:
+        first(lane, lanes, image, out, work, index, table)
+        sync()
+        second(lane, lanes, image, out, work, index, table)
+
+    return function(both)

@@ -1,0 +1,113 @@
+"""Compile a kernel's stages with Numba, and run them on the thread pool."""
+
+import hashlib
+import inspect
+import math
+import sys
+import threading
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from accel.backends.base import spans_of
+from accel.backends.kernel import Kernel, KernelFactory, Ops, fuse
+from accel.backends.threads import share_out
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "nsz", "contract"}, "error_model": "numpy"}
+_BLOCK_PIXELS = 100_000
+_compiling = threading.Lock()
+
+
+@intrinsic
+def _row(_: Any, array: Any, row: Any) -> Any:
+    """A bare pointer to a row. Unlike a view it counts no references and checks for no negative
+    index, either of which would keep LLVM from vectorising a stage."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(signature.args[0])(context, builder, args[0])
+        return builder.gep(view.data, [builder.mul(args[1], builder.extract_value(view.shape, 1))])
+
+    return types.CPointer(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def _sync(_: Any) -> Any:
+    """One lane waits for nobody. This is the place to tell LLVM that no two buffers overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for argument in builder.function.args[-5:]:
+            argument.add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+def _function(fn: Any) -> Any:
+    return numba.njit(
+        fn, forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **_OPTIONS
+    )
+
+
+_OPS = Ops(sqrt=math.sqrt, floor=np.floor, function=_function)
+_stages: Any = None  # each kernel's copy of `_driver` sees its own stages under this name
+
+
+def _driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> None:
+    for k in range(len(images)):
+        _stages(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
+
+
+@lru_cache(maxsize=256)
+def _compile(factory: KernelFactory, spec: Hashable, pixel: np.dtype) -> tuple[Kernel, Any, Any]:
+    kernel = factory(_OPS, spec)
+    stages = fuse(kernel.stages, _function, _sync)
+    # Numba files its cache under a function's name, cannot key on a closure, and overlooks edits
+    # to other files. So the driver has no closure, and its name is a digest of all that matters.
+    digest = hashlib.sha256(repr((factory.__qualname__, spec, pixel)).encode())
+    for folder in (Path(inspect.getfile(factory)).parent, Path(__file__).parent):
+        for source in sorted(folder.glob("*.py")):
+            digest.update(source.read_bytes())
+    driver = FunctionType(_driver.__code__, vars(sys.modules[__name__]) | {"_stages": stages})
+    driver.__qualname__ = f"{factory.__name__}_{digest.hexdigest()[:24]}"
+    compiled = numba.njit(driver, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    with suppress(RuntimeError):  # no writable folder: compile in each process
+        compiled.enable_caching()
+
+    def matrix(dtype: Any, readonly: bool = False) -> Any:
+        return types.Array(numba.from_dtype(np.dtype(dtype)), 2, "C", readonly=readonly)
+
+    scratch = (matrix(kernel.work_type), matrix("int32"), matrix(kernel.work_type))
+    compiled.compile((matrix(pixel, True), matrix(kernel.out_type), *scratch))
+    compiled.disable_compile()
+    return kernel, compiled, np.array(kernel.table, kernel.work_type).reshape(1, -1)
+
+
+def launch(
+    factory: KernelFactory, spec: Hashable, images: np.ndarray, out: np.ndarray | None
+) -> np.ndarray:
+    with _compiling:
+        kernel, compiled, table = _compile(factory, spec, images.dtype)
+    count, pixels = len(images), math.prod(images.shape[1:])
+    result = np.empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
+    results = result.reshape(count, math.prod(kernel.out_shape))
+
+    def run(share: Sequence[slice]) -> None:
+        work = np.empty((1, kernel.work_size), kernel.work_type)
+        index = np.empty((1, kernel.index_size), "int32")
+        if images.flags.c_contiguous:  # nothing to copy, so nothing to hold in the cache
+            share = [slice(share[0].start, share[-1].stop)]
+        for span in share:
+            block = np.ascontiguousarray(images[span]).reshape(-1, pixels)
+            compiled(block, results[span], work, index, table)
+
+    share_out(run, spans_of(count, max(1, _BLOCK_PIXELS // pixels)))
+    return result

@@ -1,0 +1,71 @@
+"""Compile a kernel's stages with CuPy: one thread block for each image."""
+
+import math
+import warnings
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import cupy
+import numpy as np
+from cupyx import jit
+
+from accel.backends.base import Array, Backend, spans_of
+from accel.backends.kernel import Kernel, KernelFactory, Ops, fuse
+
+_SHARED_BYTES = 48 << 10  # what every CUDA device gives a block
+# CuPy indexes an array under 2 GiB with 32 bits, as the stages do. Launches stay below that.
+_LAUNCH_BYTES = (1 << 31) - 1
+
+
+def _compiled(fn: Any, device: bool = True) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # "cupyx.jit is experimental"
+        return jit.rawkernel(device=device)(fn)
+
+
+@lru_cache(maxsize=256)
+def build(factory: KernelFactory, spec: Hashable) -> tuple[Kernel, Any]:
+    """The kernel and its entry point, which is None if the scratch exceeds shared memory."""
+    kernel = factory(Ops(sqrt=cupy.sqrt, floor=cupy.floor, function=_compiled), spec)
+    work_type, work_size, index_size = kernel.work_type.type, kernel.work_size, kernel.index_size
+    if work_size * kernel.work_type.itemsize + index_size * 4 + 8 > _SHARED_BYTES:
+        return kernel, None
+    stages, lanes = fuse(kernel.stages, _compiled, jit.syncthreads), kernel.lanes
+
+    def entry(images: Any, out: Any, table: Any) -> None:
+        work = jit.shared_memory(work_type, work_size)
+        index = jit.shared_memory(np.int32, index_size)
+        k = np.int32(jit.blockIdx.x)
+        stages(np.int32(jit.threadIdx.x), lanes, images[k], out[k], work, index, table)
+
+    return kernel, _compiled(entry, device=False)
+
+
+@lru_cache(maxsize=256)
+def _table(factory: KernelFactory, spec: Hashable, device: int) -> Array:
+    kernel, _ = build(factory, spec)
+    table = cupy.asarray(np.ravel(kernel.table), dtype=kernel.work_type)
+    cupy.cuda.get_current_stream().synchronize()  # once: later calls may be on other streams
+    return table
+
+
+def launch(
+    backend: Backend, factory: KernelFactory, spec: Hashable, images: Array, out: Array | None
+) -> Array | None:
+    kernel, entry = build(factory, spec)
+    count, pixels, size = images.shape[0], math.prod(images.shape[1:]), math.prod(kernel.out_shape)
+    row_bytes = pixels * images.dtype.itemsize + size * kernel.out_type.itemsize
+    if entry is None or count == 0 or images.dtype == "float16" or row_bytes > _LAUNCH_BYTES:
+        return None
+    table = _table(factory, spec, backend.device.id)
+    result = backend.allocate((count, *kernel.out_shape), kernel.out_type) if out is None else out
+    results = result.reshape(count, size)
+    for span in spans_of(count, min(backend.block_rows(row_bytes), _LAUNCH_BYTES // row_bytes)):
+        block = cupy.ascontiguousarray(cupy.asarray(images[span])).reshape(-1, pixels)
+        rows = block.shape[0]
+        target = results[span] if backend.resident else cupy.empty((rows, size), kernel.out_type)
+        entry((rows,), (kernel.lanes,), (block, target, table))
+        if not backend.resident:
+            target.get(out=results[span])
+    return result

@@ -1,0 +1,138 @@
+"""NumPy: blocks sized for the cache, on a thread pool."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from accel.backends import kernel
+from accel.backends.base import Array, Backend, BlockFunction, spans_of
+from accel.backends.threads import one_ahead, share_out, single_threaded_blas, worker_count
+
+_NARROW = 24
+_SLAB = 64
+_WORTH_A_THREAD = 100_000  # bytes in a batch
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+
+    def __init__(self) -> None:
+        super().__init__(np, "cpu")
+
+    def describe(self) -> str:
+        return f"cpu ({worker_count()} threads)"
+
+    def scope(self) -> AbstractContextManager[Any]:
+        # As on the other backends, a NaN or an overflow shows in the result and nowhere else.
+        return np.errstate(all="ignore")
+
+    def native(self, dtype: DTypeLike) -> Any:
+        return dtype
+
+    def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
+        return np.asarray(x, dtype)
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def astype(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def packed(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(dtype, order="C", copy=False)
+
+    def shifted(self, x: Array, shift: Array) -> Array:
+        # NumPy's inner loops are slow along short rows, so a narrow matrix goes column by column.
+        narrow = x.shape[1] <= _NARROW
+        return np.subtract(x, shift, dtype=shift.dtype, order="F" if narrow else "K")
+
+    def gram(self, x: Array) -> Array:
+        if not 1 < x.shape[1] <= _NARROW or x.shape[0] < 1000:
+            return x.T @ x
+        # BLAS's symmetric product is slow on narrow matrices; an unequal pair avoids it.
+        result = np.empty((x.shape[1],) * 2, x.dtype)
+        result[:-1] = x.T[:-1] @ x
+        result[-1, :-1], result[-1, -1] = result[:-1, -1], x[:, -1] @ x[:, -1]
+        return result
+
+    def thin_forward(self, x: Array, weights: Array) -> Array:
+        if not _suits_slabs(x, len(weights)):
+            return x @ weights.T
+        return (x.reshape(-1, _SLAB, x.shape[1]) @ weights.T).reshape(len(x), -1)
+
+    def thin_backward(self, errors: Array, x: Array) -> Array:
+        if not _suits_slabs(x, errors.shape[1]):
+            return errors.T @ x
+        slabs = errors.reshape(-1, _SLAB, errors.shape[1]).mT @ x.reshape(-1, _SLAB, x.shape[1])
+        return slabs.sum(axis=0)
+
+    def loop_over_batches(
+        self,
+        step: BlockFunction,
+        spec: Hashable,
+        state: Any,
+        index: Array,
+        data: Sequence[Array | None],
+        *consts: Any,
+        light: bool = False,
+    ) -> tuple[Any, Array]:
+        batch_bytes = index.shape[1] * sum(x[:1].nbytes for x in data if x is not None)
+        if not light or batch_bytes < _WORTH_A_THREAD or len(index) < 2 or worker_count() < 2:
+            return super().loop_over_batches(step, spec, state, index, data, *consts)
+
+        # Fetching scattered rows takes as long as a light step, so another core does it.
+        def fetch(span: slice) -> list[Any]:
+            return [[None] * len(index[span]) if x is None else x[index[span]] for x in data]
+
+        records = []
+        with single_threaded_blas():
+            for group in one_ahead(fetch, spans_of(len(index), self.block_rows(batch_bytes // 2))):
+                for batch in zip(*group, strict=True):
+                    state, record = step(self, spec, state, batch, *consts)
+                    records.append(record)
+        return state, np.stack(records)
+
+    def take_rows(self, x: Array, index: Array) -> Array:
+        return x[index]  # `take` would first copy a strided `x` whole
+
+    def run_kernel(
+        self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
+    ) -> Array | None:
+        if not kernel.enabled() or not kernel.repays_compiling(factory, spec, images):
+            return None
+        from accel.backends.kernel_cpu import launch
+
+        return launch(factory, spec, images, out)
+
+    def _own(self, result: Array) -> Array:
+        return np.ascontiguousarray(result)
+
+    def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
+        return share_out_in_scope(self, work, spans)
+
+
+def _suits_slabs(x: np.ndarray, thin: int) -> bool:
+    """OpenBLAS repacks its operands, which doubles the cost of a thin product, unless the product
+    takes under a million multiplications. Slabs of rows stay below that."""
+    fits = thin > 1 and x.shape[1] * thin * _SLAB <= 1_000_000 < x.size * thin
+    return fits and len(x) % _SLAB == 0 and x.flags.c_contiguous
+
+
+def share_out_in_scope(
+    backend: Backend, work: Callable[[Sequence[slice]], Any], spans: list[slice]
+) -> list[Any]:
+    """Run on the thread pool. A scope belongs to one thread, so each worker enters its own."""
+    if len(spans) < 2:
+        return [work(spans)]
+
+    def scoped(share: Sequence[slice]) -> Any:
+        with backend.scope():
+            return work(share)
+
+    return share_out(scoped, spans)
+
+
+NUMPY = NumpyBackend()

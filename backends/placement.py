@@ -1,0 +1,81 @@
+"""Where a call computes: device arrays where they live, host data on the selected backend."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from accel.backends.base import Array, Backend, standard_backend
+from accel.backends.selection import selected
+
+
+def _home(x: Any, fitting: bool = False) -> Backend | None:
+    """The backend on which `x` lives, or None for host data."""
+    if x is None or isinstance(x, np.ndarray | np.generic | list | tuple):
+        return None
+    # Whoever holds such an array has imported its library already.
+    if "cupy" in sys.modules and isinstance(x, sys.modules["cupy"].ndarray):
+        from accel.backends.cupy_backend import cupy_backend
+
+        return cupy_backend(x.device.id, True)
+    if "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array):
+        from accel.backends.jax_backend import backend_on, device_of
+
+        return backend_on(device_of(x), fitting)
+    if hasattr(type(x), "__array_namespace__"):
+        return standard_backend(x.__array_namespace__(), x.device)
+    return None
+
+
+def on_host(x: Any) -> bool:
+    """Whether `x` is host data: a NumPy array, a list, a data frame."""
+    return _home(x) is None
+
+
+@contextmanager
+def computing(*, fitting: bool = False, **arrays: Any) -> Iterator[Backend]:
+    """Enter the backend for these named arguments. Host data among them follows the others.
+
+    `fitting` marks a call that is never traced, and so may always compute in float64.
+    """
+    backend, owner = None, ""
+    for name, x in arrays.items():
+        home = _home(x, fitting)
+        if backend is None:
+            backend, owner = home, name
+        elif home is not None and not backend.shares_device(home):
+            raise ValueError(
+                f"{owner} is on {backend.name} {backend.describe()} but {name} is on {home.name} "
+                f"{home.describe()}; put both on one device, for example with accel.asarray"
+            )
+    backend = backend or selected()
+    with backend.scope():
+        yield backend
+
+
+def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
+    """Move `x` to the selected backend's device, where accel will compute on it and leave results.
+
+    JAX gives 32-bit types unless the caller has turned x64 on.
+    """
+    backend, home = selected(), _home(x)
+    if home is not None and not backend.shares_device(home):
+        x = home.to_numpy(x)
+    return backend.adopt(host_array(x) if on_host(x) else x, dtype)
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """Bring `x` to the host as a NumPy array. It may share memory with `x`, and be read-only."""
+    home = _home(x)
+    return np.asarray(x) if home is None else home.to_numpy(x)
+
+
+def host_array(x: Any) -> np.ndarray:
+    """Host data as an array in a type that every backend takes."""
+    x = np.asarray(x)
+    if x.dtype.kind == "f" and x.dtype.itemsize > 8:
+        return x.astype("float64")
+    return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder("="))

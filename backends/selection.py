@@ -1,0 +1,91 @@
+"""Which backend computes host data: `use_backend`, else the environment, else NumPy."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from accel.backends.base import Backend, BackendError
+from accel.backends.numpy_backend import NUMPY
+
+NAMES = ("numpy", "cupy", "jax", "auto")
+_EXTRAS = {"cupy": "'cuda12' or 'cuda13'", "jax": "'jax' or 'jax-cuda'"}
+_override: ContextVar[Backend | None] = ContextVar("accel_backend", default=None)
+
+
+def selected() -> Backend:
+    """The backend that computes host data in this thread or task."""
+    return _override.get() or _open(
+        os.environ.get("ACCEL_BACKEND") or "numpy", os.environ.get("ACCEL_DEVICE") or None
+    )
+
+
+@contextmanager
+def use_backend(name: str, device: str | None = None) -> Iterator[Backend]:
+    """Compute host data on this backend, in this thread or task, whatever the environment says.
+
+    `name` is "numpy", "cupy", "jax" or "auto". `device` is "cpu", "cuda" or "cuda:N"; by default
+    the backend's GPU, if it has one. Raises `BackendError` if that cannot run.
+    """
+    backend = _open(name, device)
+    token = _override.set(backend)
+    try:
+        yield backend
+    finally:
+        _override.reset(token)
+
+
+@cache
+def _open(name: str, device: str | None) -> Backend:
+    if name not in NAMES:
+        raise BackendError(
+            f"unknown backend {name!r} (ACCEL_BACKEND or use_backend); "
+            f"choose one of {', '.join(NAMES)}"
+        )
+    if device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise BackendError(
+            f"unknown device {device!r} (ACCEL_DEVICE or use_backend); choose cpu, cuda or cuda:N"
+        )
+    if name == "auto":
+        return _first_usable(device)
+    if name == "numpy":
+        if device not in (None, "cpu"):
+            raise BackendError(f"backend 'numpy' cannot run on {device}; choose 'cupy' or 'jax'")
+        return NUMPY
+    try:
+        module = import_module(f"accel.backends.{name}_backend")
+    except ImportError as error:
+        raise BackendError(
+            f"backend {name!r} cannot be imported ({error}). Install accel with its "
+            f"{_EXTRAS[name]} extra"
+        ) from error
+    return module.open_device(device)
+
+
+def _first_usable(device: str | None) -> Backend:
+    if device != "cpu":
+        for name in ("cupy", "jax"):
+            with suppress(BackendError):
+                return _open(name, device or "cuda")
+        if device is not None:
+            raise BackendError(f"no backend can run on {device}; `accel info` gives the reasons")
+    return NUMPY
+
+
+def survey() -> list[dict[str, Any]]:
+    """Try each backend on each kind of device: its version, and the device or why it failed."""
+    rows = []
+    for name, device in (("numpy", "cpu"), ("cupy", "cuda"), ("jax", "cpu"), ("jax", "cuda")):
+        row: dict[str, Any] = {"backend": name, "device": device, "version": None}
+        with suppress(ImportError):
+            row["version"] = import_module(name).__version__
+        try:
+            row |= {"available": True, "detail": _open(name, device).describe()}
+        except BackendError as error:
+            row |= {"available": False, "detail": str(error)}
+        rows.append(row)
+    return rows
