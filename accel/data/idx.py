@@ -1,0 +1,53 @@
+"""The IDX format, in which MNIST and its relatives are published."""
+
+import gzip
+import math
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+
+import numpy as np
+
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_PIECE_BYTES = 4 << 20
+
+
+@contextmanager
+def open_idx(
+    path: str | os.PathLike[str],
+) -> Iterator[tuple[BufferedIOBase, tuple[int, ...], np.dtype]]:
+    """Give the file positioned at its first value, with the shape and type in its header."""
+    with open(path, "rb") as raw:
+        # By content: browsers unpack a download and leave `.gz` in its name.
+        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        try:
+            magic = file.read(4)
+            if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not magic[3]:
+                raise ValueError(
+                    f"{path} is not an IDX file: it starts with {magic!r}, where IDX has two zero "
+                    "bytes, a type code and the number of axes"
+                )
+            shape = struct.unpack(f">{magic[3]}I", file.read(4 * magic[3]))
+            yield file, shape, np.dtype(_TYPES[magic[2]])
+        except (EOFError, struct.error, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"{path} is cut off or damaged ({error}); fetch it again") from error
+
+
+def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
+    """Read an IDX file, gzipped or not."""
+    with open_idx(path) as (file, shape, dtype):
+        needed = math.prod(shape) * dtype.itemsize
+        # In pieces, so that memory follows what the file holds and not what its header claims.
+        data = bytearray()
+        while len(data) <= needed and (piece := file.read(_PIECE_BYTES)):
+            data += piece
+    if len(data) != needed:
+        held = f"only {len(data):,}: it is cut off" if len(data) < needed else "more than that"
+        raise ValueError(
+            f"{path}: the header describes shape {shape}, or {needed:,} bytes of data, but the "
+            f"file holds {held}; fetch it again"
+        )
+    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
