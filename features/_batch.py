@@ -1,0 +1,120 @@
+"""What every feature does with its input: check it, flatten the batch, and pick a form to run."""
+
+import math
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from accel.backends import Array, Backend, BlockFunction, host_array, on_host
+from accel.backends.kernel import KernelFactory
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Images as (count, height, width), or (count, height, width, channels)."""
+
+    backend: Backend
+    images: Array
+    leading: tuple[int, ...]  # the caller's batch axes
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, backend: Backend, images: Any, channel_axis: int | None = None) -> "Batch":
+        xp = backend.xp
+        if on_host(images):
+            xp = np
+            try:
+                images = host_array(images)
+            except ValueError as error:
+                raise ValueError(
+                    "images must all have one size; resize them, or make one call for each size"
+                ) from error
+        dtype = backend.dtype_of(images)
+        if dtype.kind not in "buif" and dtype.name != "bfloat16":
+            raise TypeError(f"images has type {dtype}; need booleans, integers or real numbers")
+        axes = 2 if channel_axis is None else 3
+        if images.ndim < axes or 0 in images.shape[-2:]:
+            needed = "(..., height, width)" + (" and a channel axis" if axes == 3 else "")
+            raise ValueError(f"images has shape {images.shape}; need {needed}, none of them 0")
+        if channel_axis is not None:
+            channel_axis = whole_number("channel_axis", channel_axis, -images.ndim, images.ndim - 1)
+            images = xp.moveaxis(images, channel_axis, -1)
+            if 0 in images.shape[-3:]:
+                raise ValueError(f"images has an empty axis: {images.shape}, with channels last")
+        leading = images.shape[:-axes]
+        flat = xp.reshape(images, (math.prod(leading), *images.shape[-axes:]))
+        return cls(backend, flat, leading, dtype)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.images.shape[1], self.images.shape[2]
+
+    @property
+    def float_type(self) -> np.dtype:
+        """The type of a per-pixel result: float64 for float64 images, else float32."""
+        return np.dtype("float64" if self.dtype == "float64" else "float32")
+
+    def compute(
+        self,
+        array_form: BlockFunction,
+        kernel: KernelFactory | None,
+        spec: Hashable,
+        *,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        bytes_per_pixel: int,
+        out: Array | None,
+    ) -> Array:
+        """The feature of every image, with the caller's batch axes followed by `shape`.
+
+        Both forms give one flat row for each image. `bytes_per_pixel` is the array form's working
+        memory, from which its blocks are sized.
+        """
+        backend, shape_given = self.backend, (*self.leading, *shape)
+        target = None
+        if out is not None:
+            self._check_out(out, shape_given, dtype)
+            target = out.reshape(self.images.shape[0], math.prod(shape))
+        if self.images.shape[0] == 0:
+            return backend.export(np.empty(shape_given, dtype)) if out is None else out
+        result = None if kernel is None else backend.run_kernel(kernel, spec, self.images, target)
+        if result is None:
+            rows = backend.block_rows(bytes_per_pixel * math.prod(self.images.shape[1:]))
+            result = backend.map_blocks(array_form, spec, [self.images], rows=rows, out=target)
+        if out is not None:
+            return out
+        return (np if on_host(result) else backend.xp).reshape(result, shape_given)
+
+    def _check_out(self, out: Array, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        flags = getattr(out, "flags", None)
+        if flags is None or on_host(out) != on_host(self.images):
+            raise TypeError(
+                f"out is a {type(out).__name__}; need a NumPy array for host images, or a CuPy "
+                "array for CuPy images"
+            )
+        if (out.shape, out.dtype) != (shape, dtype):
+            raise ValueError(f"out is {out.dtype} {out.shape}; need {dtype} {shape}")
+        if not flags.c_contiguous or not getattr(flags, "writeable", True):
+            raise ValueError("out must be writable and C-contiguous")
+        if (np if on_host(out) else self.backend.xp).may_share_memory(out, self.images):
+            raise ValueError("out overlaps images; it needs memory of its own")
+
+
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or not least <= number <= most:
+        bounds = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} is {value!r}; need a whole number, {bounds}")
+    return number
+
+
+def whole_pair(name: str, value: Any) -> tuple[int, int]:
+    if not hasattr(value, "__len__") or len(value) != 2:
+        raise ValueError(f"{name} is {value!r}; need a pair (rows, columns)")
+    return whole_number(f"{name}[0]", value[0], 1), whole_number(f"{name}[1]", value[1], 1)

@@ -1,0 +1,151 @@
+"""Histograms of oriented gradients: the public function and its array form."""
+
+import math
+from typing import Any
+
+from accel.backends import Array, Backend, computing
+from accel.features._batch import Batch, whole_number, whole_pair
+from accel.features._hog_kernel import hog_kernel
+from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
+
+NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
+MOST_ORIENTATIONS = 360
+
+
+def hog(
+    images: Any,
+    orientations: int = 9,
+    pixels_per_cell: tuple[int, int] = (8, 8),
+    cells_per_block: tuple[int, int] = (3, 3),
+    block_norm: str = "L2-Hys",
+    *,
+    transform_sqrt: bool = False,
+    feature_vector: bool = True,
+    channel_axis: int | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The HOG descriptor of each image, as `skimage.feature.hog` defines it.
+
+    `images` is `(..., height, width)`; for colour, `channel_axis` names one more axis of that whole
+    array, and each pixel takes its gradient from the channel where it is strongest.
+    `block_norm` is "L1", "L1-sqrt", "L2" or "L2-Hys".
+
+    Returns `(..., features)`, or with `feature_vector=False`
+    `(..., block rows, block columns, *cells_per_block, orientations)`: float64 for float64 images,
+    else float32. `out` is an array to write that into.
+    """
+    if block_norm not in NORMS:
+        raise ValueError(f"block_norm is {block_norm!r}; need one of {', '.join(NORMS)}")
+    bins = whole_number("orientations", orientations, 1, MOST_ORIENTATIONS)
+    cell = whole_pair("pixels_per_cell", pixels_per_cell)
+    block = whole_pair("cells_per_block", cells_per_block)
+    with computing(images=images, out=out) as backend:
+        batch = Batch.of(backend, images, channel_axis)
+        (height, width), dtype = batch.size, batch.dtype
+        if height < cell[0] * block[0] or width < cell[1] * block[1]:
+            hint = " (for colour images, pass channel_axis=-1)" * (width <= 4 and not channel_axis)
+            raise ValueError(
+                f"images are {height} x {width} pixels{hint}; pixels_per_cell={cell} and "
+                f"cells_per_block={block} need at least {cell[0] * block[0]} x {cell[1] * block[1]}"
+            )
+        # Differences of square roots, or of wide integers, would lose their direction in float32.
+        delicate = dtype.kind in "iu" and (transform_sqrt or dtype.itemsize > 2)
+        spec = HogSpec(
+            size=batch.size,
+            channels=1 if channel_axis is None else batch.images.shape[3],
+            bins=bins,
+            cell=cell,
+            block=block,
+            norm=block_norm,
+            sqrt=bool(transform_sqrt),
+            eight_bit=dtype.itemsize == 1 and not transform_sqrt,
+            work_type=backend.float64 if delicate else batch.float_type,
+            out_type=batch.float_type,
+        )
+        return batch.compute(
+            _hog_block,
+            hog_kernel,
+            spec,
+            shape=(math.prod(spec.out_shape),) if feature_vector else spec.out_shape,
+            dtype=spec.out_type,
+            bytes_per_pixel=4 * spec.work_type.itemsize,
+            out=out,
+        )
+
+
+def _hog_block(backend: Backend, spec: HogSpec, images: Array) -> Array:
+    xp, count = backend.xp, images.shape[0]
+    # With the batch as the last axis, every step below runs along long rows of memory.
+    pixels = xp.reshape(images, (count, *spec.size, spec.channels))
+    pixels = backend.packed(xp.permute_dims(pixels, (3, 1, 2, 0)), spec.work_type)
+    gx, gy, energy = _gradients(backend, spec, xp.sqrt(pixels) if spec.sqrt else pixels)
+    cells = _cell_histograms(
+        backend, spec, _orientation_bins(backend, spec, gx, gy), xp.sqrt(energy)
+    )
+    blocks = _normalised_blocks(backend, spec, cells)
+    return backend.astype(xp.reshape(blocks, (-1, count)).T, spec.out_type)
+
+
+def _gradients(backend: Backend, spec: HogSpec, pixels: Array) -> tuple[Array, Array, Array]:
+    """Each pixel's strongest gradient and its square. A gradient is zero across the border."""
+    xp, (height, width) = backend.xp, spec.size
+    none = (0, 0)
+    across = pixels[:, :, min(2, width) :, :] - pixels[:, :, : max(width - 2, 0), :]
+    down = pixels[:, min(2, height) :, :, :] - pixels[:, : max(height - 2, 0), :, :]
+    across = backend.pad(across, (none, none, (1, min(1, width - 1)), none))
+    down = backend.pad(down, (none, (1, min(1, height - 1)), none, none))
+    energies = across * across + down * down
+    gx, gy, energy = across[0, ...], down[0, ...], energies[0, ...]
+    for c in range(1, spec.channels):
+        stronger = energies[c, ...] > energy
+        gx, gy = xp.where(stronger, across[c, ...], gx), xp.where(stronger, down[c, ...], gy)
+        energy = xp.maximum(energy, energies[c, ...])
+    return gx, gy, energy
+
+
+def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> Array:
+    xp, small = backend.xp, "int8" if spec.bins < 128 else "int16"
+    downward = gy < 0
+    # Flat gradients all belong to the first bin, at 0 degrees and not at 180.
+    gx, gy = xp.where(downward, -gx, gx), xp.abs(gy)
+    bins = backend.full(gx.shape, 0, small)
+    for x, y in bin_edges(spec.bins, spec.eight_bit).tolist():
+        bins += backend.astype(gy * x >= gx * y, small)
+    return bins * backend.astype(gy != 0, small)
+
+
+def _cell_histograms(backend: Backend, spec: HogSpec, bins: Array, magnitude: Array) -> Array:
+    """The mean vote of each cell: (cell rows, cell columns, bins, images)."""
+    xp, (rows, columns), (tall, wide) = backend.xp, spec.cells, spec.cell
+    by_cell = (rows, tall, columns, wide, 1, bins.shape[-1])
+    bins = xp.reshape(bins[: rows * tall, : columns * wide, :], by_cell)
+    magnitude = xp.reshape(magnitude[: rows * tall, : columns * wide, :], by_cell)
+    each_bin = backend.arange(spec.bins, backend.dtype_of(bins))[:, None]
+
+    def votes(lines: slice) -> Array:
+        chosen = backend.astype(bins[:, lines, ...] == each_bin, spec.work_type)
+        chosen *= magnitude[:, lines, ...]
+        return chosen[:, 0, ...] if chosen.shape[1] == 1 else xp.sum(chosen, axis=1)
+
+    # One line of every cell at a time keeps the votes for all bins no larger than the images.
+    turns = min(tall, 16)
+    total = votes(slice(0, None, turns))
+    for turn in range(1, turns):
+        total += votes(slice(turn, None, turns))
+    return xp.sum(total, axis=2) / (tall * wide)
+
+
+def _normalised_blocks(backend: Backend, spec: HogSpec, cells: Array) -> Array:
+    xp, (rows, columns, tall, wide, _) = backend.xp, spec.out_shape
+    shifted = [cells[r : r + rows, c : c + columns, ...] for r in range(tall) for c in range(wide)]
+    blocks = xp.concat(shifted, axis=2)
+
+    def unit_length(values: Array) -> Array:
+        return values / xp.sqrt(xp.sum(values * values, axis=2, keepdims=True) + EPSILON**2)
+
+    if spec.norm == "L2":
+        return unit_length(blocks)
+    if spec.norm == "L2-Hys":
+        return unit_length(xp.minimum(unit_length(blocks), CEILING))
+    shares = blocks / (xp.sum(blocks, axis=2, keepdims=True) + EPSILON)
+    return xp.sqrt(shares) if spec.norm == "L1-sqrt" else shares

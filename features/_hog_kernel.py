@@ -1,0 +1,139 @@
+"""HOG as a fused kernel."""
+
+import math
+
+import numpy as np
+
+from accel.backends import Buffer as B
+from accel.backends import Kernel, Ops
+from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
+
+_GROUP = 64
+
+
+def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
+    sqrt, real, whole = ops.sqrt, spec.work_type.type, np.int32
+    (height, width), channels, bins = spec.size, spec.channels, spec.bins
+    (cell_rows, cell_columns), (cell_height, cell_width) = spec.cells, spec.cell
+    block_rows, block_columns, block_height, block_width, _ = spec.out_shape
+    pixels, line = height * width, width * channels
+    values, cells = pixels * channels, cell_rows * cell_columns
+    run, block_size = block_width * bins, block_height * block_width * bins
+    take_root, squared = spec.sqrt, spec.norm.startswith("L2")
+    clipped, rooted = spec.norm == "L2-Hys", spec.norm == "L1-sqrt"
+    # Votes are summed and not averaged, so the first normalisation scales its epsilon instead.
+    floor = EPSILON * cell_height * cell_width
+    floor, last_floor, ceiling = (
+        real(floor**2 if squared else floor),
+        real(EPSILON**2),
+        real(CEILING),
+    )
+    # `work` holds gx (later the magnitudes), gy, the histograms, their sizes, the blocks' scales.
+    gy_at, cells_at = values, 2 * values
+    sizes_at = cells_at + cells * bins
+    scales_at = sizes_at + cells
+    magnitudes_at = 0 if channels == 1 else scales_at + cells
+
+    @ops.function
+    def level(pixel: B) -> B:
+        return sqrt(real(pixel)) if take_root else real(pixel)
+
+    def differences(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        # Straight through the ends of rows, for the sake of one long loop.
+        for i in range(lane, values - 2 * channels, lanes):
+            work[i + channels] = level(image[i + 2 * channels]) - level(image[i])
+        for i in range(lane, values - 2 * line, lanes):
+            work[gy_at + line + i] = level(image[i + 2 * line]) - level(image[i])
+        for i in range(lane, cells * bins, lanes):
+            work[cells_at + i] = real(0)
+        for r in range(cell_rows):  # where each cell starts
+            for c in range(lane, cell_columns, lanes):
+                index[pixels + r * cell_columns + c] = r * cell_height * width + c * cell_width
+
+    def borders(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        for r in range(lane, height, lanes):
+            for c in range(channels):
+                work[r * line + c] = real(0)
+                work[r * line + line - channels + c] = real(0)
+        for i in range(lane, line, lanes):
+            work[gy_at + i] = real(0)
+            work[gy_at + values - line + i] = real(0)
+
+    def orient(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        for i in range(lane, pixels, lanes):
+            gx = work[i * channels]
+            gy = work[gy_at + i * channels]
+            energy = gx * gx + gy * gy
+            for c in range(1, channels):
+                x = work[i * channels + c]
+                y = work[gy_at + i * channels + c]
+                other = x * x + y * y
+                stronger = other > energy
+                gx = x if stronger else gx
+                gy = y if stronger else gy
+                energy = other if (stronger | (other != other)) else energy
+            gx = -gx if gy < real(0) else gx
+            gy = abs(gy)
+            passed = whole(0)
+            for k in range(bins - 1):
+                passed = whole(passed + whole(gy * table[2 * k] >= gx * table[2 * k + 1]))
+            index[i] = passed if gy != real(0) else whole(0)
+            work[magnitudes_at + i] = sqrt(energy)
+
+    def vote(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        # A lane owns whole cells. The cells of a group take turns, so that no addition has to wait
+        # for the one before it, and a group's pixels stay in the cache.
+        for group in range(0, cells, _GROUP):
+            for r in range(cell_height):
+                for c in range(cell_width):
+                    for cell in range(group + lane, min(group + _GROUP, cells), lanes):
+                        i = index[pixels + cell] + r * width + c
+                        work[cells_at + cell * bins + index[i]] += work[magnitudes_at + i]
+
+    def measure(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        for cell in range(lane, cells, lanes):
+            size = real(0)
+            for k in range(bins):
+                value = work[cells_at + cell * bins + k]
+                size += value * value if squared else value
+            work[sizes_at + cell] = size
+
+    def scale(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        for cell in range(lane, (block_rows - 1) * cell_columns + block_columns, lanes):
+            size = floor
+            for r in range(block_height):
+                for c in range(block_width):
+                    size += work[sizes_at + cell + r * cell_columns + c]
+            work[scales_at + cell] = real(1) / (sqrt(size) if squared else size)
+
+    def normalise(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        # Read at run time: told the length, LLVM unrolls the runs and then cannot vectorise them.
+        length = whole(table[2 * bins - 2])
+        for block in range(lane, block_rows * block_columns, lanes):
+            cell = (block // block_columns) * cell_columns + block % block_columns
+            first = work[scales_at + cell]
+            second = real(1)
+            if clipped:
+                size = last_floor
+                for r in range(block_height):
+                    for k in range(length):
+                        value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
+                        value = ceiling if value > ceiling else value
+                        size += value * value
+                second = real(1) / sqrt(size)
+            for r in range(block_height):
+                for k in range(length):
+                    value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
+                    if clipped:
+                        value = (ceiling if value > ceiling else value) * second
+                    out[block * block_size + r * run + k] = sqrt(value) if rooted else value
+
+    return Kernel(
+        stages=(differences, borders, orient, vote, measure, scale, normalise),
+        out_shape=(math.prod(spec.out_shape),),
+        out_type=spec.out_type,
+        work_type=spec.work_type,
+        work_size=scales_at + cells + (0 if channels == 1 else pixels),
+        index_size=pixels + cells,
+        table=np.append(bin_edges(bins, spec.eight_bit), run),
+    )

@@ -1,0 +1,102 @@
+"""Raw, central, normalised and Hu moments: the public functions and their array form."""
+
+from typing import Any
+
+import numpy as np
+
+from accel.backends import Array, Backend, computing
+from accel.features._batch import Batch, whole_number
+from accel.features._moments_kernel import MomentSpec, hu_invariants, moments_kernel
+
+MOST_ORDER = 32
+
+
+def raw_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
+    """`M[..., p, q]`, the sum of `row**p * column**q * pixel`, for p, q <= `order`; float64."""
+    return _moments("raw", images, order, out)
+
+
+def central_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
+    """Moments about each image's own centroid: `(..., order + 1, order + 1)`, float64.
+
+    Entries with `p + q > order` are zero, and so is all of a blank image.
+    """
+    return _moments("central", images, order, out)
+
+
+def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
+    """Central moments over `mass ** ((p + q) / 2 + 1)`, which no change of scale alters.
+
+    Entries with `p + q < 2` or `p + q > order` are zero, and so is all of a blank image.
+    """
+    return _moments("normalized", images, order, out)
+
+
+def hu_moments(images: Any, *, out: Array | None = None) -> Array:
+    """Hu's seven invariants to position, scale and rotation: `(..., 7)`, float64.
+
+    The seventh changes sign under reflection; it has scikit-image's sign, the opposite of OpenCV's.
+    """
+    return _moments("hu", images, 3, out)
+
+
+def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
+    order = whole_number("order", order, 0, MOST_ORDER)
+    with computing(images=images, out=out) as backend:
+        batch = Batch.of(backend, images)
+        return batch.compute(
+            _moments_block,
+            None if kind == "raw" else moments_kernel,  # raw moments are two matrix products
+            MomentSpec(batch.size, order, kind),
+            shape=(7,) if kind == "hu" else (order + 1, order + 1),
+            dtype=backend.float64,
+            bytes_per_pixel=10,
+            out=out,
+        )
+
+
+def _powers(backend: Backend, x: Array, order: int, axis: int) -> Array:
+    powers = [backend.xp.ones_like(x)]
+    for _ in range(order):
+        powers.append(powers[-1] * x)
+    return backend.xp.stack(powers, axis=axis)
+
+
+def _about_origin(backend: Backend, pixels: Array, order: int) -> Array:
+    xp, (count, height, width) = backend.xp, pixels.shape
+    down = _powers(backend, backend.arange(height, backend.float64), order, 0)
+    across = _powers(backend, backend.arange(width, backend.float64), order, 1)
+    by_row = xp.reshape(pixels, (count * height, width)) @ across
+    return down @ xp.reshape(by_row, (count, height, order + 1))
+
+
+def about_centroid(backend: Backend, pixels: Array, order: int) -> tuple[Array, Array, Array]:
+    """Central moments of float64 images, with each centroid's row and column.
+
+    Powers are taken about each image's own centroid. Deriving them from raw moments would cancel
+    most of the digits of a small shape far from the origin.
+    """
+    xp, (_, height, width) = backend.xp, pixels.shape
+    raw = _about_origin(backend, pixels, 1)
+    mass = xp.where(raw[:, 0, 0] == 0, 1.0, raw[:, 0, 0])
+    row, column = raw[:, 1, 0] / mass, raw[:, 0, 1] / mass
+    down = _powers(backend, backend.arange(height, backend.float64) - row[:, None], order, 1)
+    across = _powers(backend, backend.arange(width, backend.float64) - column[:, None], order, 1)
+    return (down @ pixels) @ across.mT, row, column
+
+
+def _moments_block(backend: Backend, spec: MomentSpec, images: Array) -> Array:
+    xp, count, order = backend.xp, images.shape[0], spec.order
+    pixels = backend.packed(images, backend.float64)
+    if spec.kind == "raw":
+        return xp.reshape(_about_origin(backend, pixels, order), (count, -1))
+    moments = xp.reshape(about_centroid(backend, pixels, order)[0], (count, -1))
+    degree = np.add.outer(np.arange(order + 1), np.arange(order + 1)).ravel()
+    mass, kept = moments[:, :1], degree <= order
+    if spec.kind != "central":
+        kept &= degree >= 2
+        moments = moments / xp.where(mass == 0, 1.0, mass) ** backend.asarray(degree / 2 + 1)
+    moments = xp.where(backend.asarray(kept) & (mass != 0), moments, 0.0)
+    if spec.kind == "hu":
+        return xp.stack(hu_invariants(*(moments[:, k] for k in (8, 5, 2, 12, 9, 6, 3))), axis=1)
+    return moments
