@@ -1,0 +1,205 @@
+"""scikit-learn's estimator conventions, without scikit-learn."""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+
+from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.models._errors import NotFittedError, with_sklearn_twin
+from accel.models._inputs import column_names, matrix, refuse_non_finite, sample_weights
+
+
+def _read_defaults(cls: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+
+_defaults: Callable[[type], dict[str, Any]] = cache(_read_defaults)
+
+
+class Estimator:
+    """A constructor only stores its options. `fit` sets attributes whose names end in `_`."""
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's options, by name."""
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change options. They take effect at the next `fit`."""
+        known = _defaults(type(self))
+        for name in params.keys() - known:
+            raise ValueError(
+                f"Invalid parameter {name!r} for {type(self).__name__}; it has {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        changed = (
+            f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    def _set_fitted(self, width: int, names: np.ndarray | None, **attributes: Any) -> None:
+        """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
+        for stale in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, stale)
+        vars(self).update(attributes, n_features_in_=width)
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise with_sklearn_twin(NotFittedError)(
+                f"this {type(self).__name__} is not fitted yet; call fit first"
+            )
+
+    def _check_columns(self, width: int, names: np.ndarray | None) -> None:
+        known = getattr(self, "feature_names_in_", None)
+        if names is not None and known is not None and list(names) != list(known):
+            raise ValueError(_name_mismatch(list(known), list(names)))
+        if width != self.n_features_in_:
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+
+    def _query(self, backend: Backend, X: Any) -> Array:
+        """`X`, checked against what the model was fitted on."""
+        self._require_fit()
+        names, X = column_names(X), matrix(backend, X, min_rows=0)
+        self._check_columns(X.shape[1], names)
+        return X
+
+
+def _name_mismatch(known: list[str], given: list[str]) -> str:
+    # In scikit-learn's words, which its estimator checks look for.
+    text = "The feature names should match those that were passed during fit.\n"
+    unseen, missing = sorted(set(given) - set(known)), sorted(set(known) - set(given))
+    for title, names in (
+        ("unseen at fit time", unseen),
+        ("seen at fit time, yet now missing", missing),
+    ):
+        if names:
+            shown = names[:5] + ["..."] * (len(names) > 5)
+            text += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+    if not unseen and not missing:
+        text += "Feature names must be in the same order as they were in fit.\n"
+    return text
+
+
+def map_rows(
+    backend: Backend,
+    fn: BlockFunction,
+    spec: Hashable,
+    X: Array,
+    consts: Sequence[np.ndarray],
+    *,
+    row_bytes: int,
+    refuse_nan: bool = True,
+) -> Array:
+    """Apply a fitted model, `fn(backend, spec, block, *consts)`, to the rows of `X`.
+
+    Host data with a NaN or an infinity is refused. Device arrays are not looked at, so that the
+    call can be traced and never waits: there a NaN spoils its own row.
+    """
+    on_device = [backend.asarray(const) for const in consts]
+    rows = backend.block_rows(row_bytes, 256)
+    result = backend.map_blocks(fn, spec, [X], on_device, rows=rows)
+    if refuse_nan and on_host(result) and not np.isfinite(result.sum()):
+        refuse_non_finite(backend, X=X)
+    return result
+
+
+class Regressor(Estimator):
+    def predict(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions, averaged over the targets."""
+        predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
+        predicted = predicted.reshape(len(predicted), -1)
+        actual = actual.reshape(len(actual), -1).astype("float64")
+        if actual.shape != predicted.shape:
+            raise ValueError(f"y has {actual.shape[1]} targets; the model has {predicted.shape[1]}")
+        mean = np.average(actual, axis=0, weights=weights)
+        missed = np.average((actual - predicted) ** 2, axis=0, weights=weights)
+        return float(np.mean(r_squared(missed, np.average((actual - mean) ** 2, 0, weights))))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.target_tags.required = True
+        return tags
+
+
+def r_squared(missed: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """`1 - missed / spread`. A constant target scores 1 if it is met and 0 if not."""
+    return np.where(spread > 0, 1 - missed / np.where(spread > 0, spread, 1), missed == 0)
+
+
+class Classifier(Estimator):
+    classes_: np.ndarray  # always on the host: labels may be text
+
+    def _class_scores(self, backend: Backend, X: Array) -> Array:
+        """One score for each row and class; the highest wins."""
+        raise NotImplementedError
+
+    def _classes_so_far(self, classes: Any) -> Any:
+        """The classes for a `partial_fit`: those of the earlier calls, else those given."""
+        if not self.__sklearn_is_fitted__():
+            return classes
+        if classes is not None and not np.array_equal(np.unique(to_numpy(classes)), self.classes_):
+            raise ValueError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
+        return self.classes_
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row. Text labels come back as NumPy, wherever `X` is."""
+        with computing(X=X) as backend:
+            scores = self._class_scores(backend, X)
+            if on_host(scores):
+                return self.classes_[np.argmax(scores, axis=1)]
+            best = backend.xp.argmax(scores, axis=1)
+            if self.classes_.dtype.kind not in "buif":
+                return self.classes_[backend.to_numpy(best)]
+            return backend.take_rows(backend.asarray(self.classes_), best)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified correctly."""
+        predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
+        if actual.size != predicted.size:
+            raise ValueError(f"y has shape {actual.shape}; need one label for each row")
+        return float(np.average(predicted == actual.ravel(), weights=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.target_tags.required = True
+        return tags
+
+
+def _on_host_to_score(predicted: Array, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    predicted, actual = to_numpy(predicted), to_numpy(y)
+    if actual.shape[:1] != predicted.shape[:1] or not len(predicted):
+        raise ValueError(
+            f"y has shape {actual.shape}; need one entry for each of X's {len(predicted)} rows"
+        )
+    return predicted, actual, sample_weights(weights, len(actual))

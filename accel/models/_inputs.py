@@ -1,0 +1,183 @@
+"""Checks on what callers hand to a model. scikit-learn's checks seek some of the phrases."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from accel.backends import Array, Backend, host_array, on_host, to_numpy
+from accel.backends.base import spans_of
+from accel.models._errors import DataConversionWarning, warn
+
+
+def column_names(X: Any) -> np.ndarray | None:
+    """A data frame's column names, if they are all text."""
+    names = getattr(X, "column_names", None) if hasattr(X, "schema") else None
+    names = getattr(X, "columns", None) if names is None else names
+    if names is None or not all(isinstance(name, str) for name in names):
+        return None
+    return np.array(list(names), dtype=object)
+
+
+def numeric(backend: Backend, name: str, x: Any) -> Array:
+    """`x` as an array of real numbers, left where it is and copied only if it must be."""
+    if on_host(x):
+        if hasattr(x, "tocsr"):
+            raise TypeError(f"{name} is sparse; need dense data: pass {name}.toarray()")
+        if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+            x = np.ma.filled(x.astype("float64"), np.nan)  # or the hidden values would be used
+        try:
+            x = host_array(x)
+            if x.dtype.kind in "OUS":
+                x = x.astype("float64")
+        except (ValueError, TypeError) as error:
+            raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
+    dtype = backend.dtype_of(x)
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is {dtype}; need real numbers")
+    if dtype.kind not in "buif" and dtype.name != "bfloat16":
+        raise TypeError(f"{name} has type {dtype}; need numbers")
+    return x
+
+
+def matrix(backend: Backend, X: Any, min_rows: int = 1) -> Array:
+    X = numeric(backend, "X", X)
+    check_matrix_shape(X.shape, min_rows)
+    return X
+
+
+def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X has shape {shape}; need (samples, features). Reshape your data: "
+            "X.reshape(-1, 1) for one feature, X.reshape(len(X), -1) for images"
+        )
+    for count, least, what in ((shape[0], min_rows, "sample"), (shape[1], 1, "feature")):
+        if count < least:
+            raise ValueError(
+                f"X has {count} {what}(s) (shape={shape}) while a minimum of {least} is required."
+            )
+
+
+def check_target_shape(shape: tuple[int, ...], count: int) -> None:
+    if len(shape) not in (1, 2) or shape[0] != count or 0 in shape:
+        raise ValueError(
+            f"y has shape {shape} but X has {count} rows; need ({count},) or ({count}, targets)"
+        )
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+
+
+def labels(y: Any, count: int) -> np.ndarray:
+    """Class labels as a host vector."""
+    require_target(y)
+    y = to_numpy(y)
+    if y.shape == (count, 1):
+        warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
+        y = y[:, 0]
+    if y.shape != (count,):
+        raise ValueError(f"y has shape {y.shape} but X has {count} rows; need ({count},) labels")
+    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+        if not all(isinstance(label, numbers.Real | np.bool_) for label in y):
+            raise ValueError("y has missing labels, or mixes text and numbers; need one kind")
+        y = np.array(y.tolist())
+    if y.dtype.kind == "f":
+        if not np.isfinite(y).all():
+            raise ValueError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
+        if (y != np.rint(y)).any():
+            raise ValueError(
+                "Unknown label type: y is continuous, but a classifier needs classes (whole "
+                "numbers or text); for a quantity use a regression model"
+            )
+    return y
+
+
+def encode(y: np.ndarray, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each label's place among them."""
+    known = np.unique(y if classes is None else to_numpy(classes))
+    comparable = (y.dtype.kind in "OUS") == (known.dtype.kind in "OUS")
+    codes = np.searchsorted(known, y) if comparable else np.zeros(len(y), "intp")
+    if classes is not None:
+        strange = known[np.minimum(codes, len(known) - 1)] != y
+        if strange.any():
+            raise ValueError(
+                f"y has the label {y[strange].tolist()[0]!r}, which is not among the classes "
+                f"{known.tolist()}; name every class in `classes` at the first partial_fit"
+            )
+    return known, codes.astype("int32")
+
+
+def sample_weights(weights: Any, count: int) -> np.ndarray | None:
+    """Weights as a host vector of float64, or None for all ones."""
+    if weights is None:
+        return None
+    weights = np.asarray(to_numpy(weights), "float64")
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; need ({count},), one for each row"
+        )
+    if not (weights.min() >= 0 and weights.max() < math.inf):
+        row = np.argmin((weights >= 0) & (weights < math.inf))
+        raise ValueError(f"sample_weight[{row}] is {weights[row]}; need a finite number, 0 or more")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; need at least one above zero")
+    return weights
+
+
+def refuse_non_finite(backend: Backend, first_row: int = 0, **matrices: Array) -> None:
+    """Name the first NaN or infinity. This is slow: call it once a result has shown that there
+    is one."""
+    for name, x in matrices.items():
+        for span in spans_of(x.shape[0], max(1, (1 << 20) // x.shape[1])):
+            block = to_numpy(x[span, ...])
+            for row, column in np.argwhere(~np.isfinite(block))[:1]:
+                what = "NaN" if np.isnan(block[row, column]) else "infinity"
+                raise ValueError(
+                    f"{name} contains {what} at row {first_row + span.start + row}, column "
+                    f"{column}; need finite numbers: drop or fill that row"
+                )
+
+
+def number(
+    name: str, value: Any, least: float = 0, *, above: bool = False, below: float = math.inf
+) -> float:
+    """A real option in `[least, below)`; with `above`, `least` itself is excluded."""
+    if (
+        not isinstance(value, numbers.Real)
+        or not least <= float(value) < below
+        or (above and value == least)
+    ):
+        bounds = f"above {least}" if above else f"{least} or more"
+        limit = "" if below == math.inf else f" and below {below}"
+        raise ValueError(f"{name} is {value!r}; need a finite number, {bounds}{limit}")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} is {value!r}; need a whole number, {least} or more")
+    return int(value)
+
+
+def choice(name: str, value: Any, *allowed: Any) -> Any:
+    if not np.isscalar(value) or value not in allowed:
+        raise ValueError(f"{name} is {value!r}; need one of {', '.join(map(repr, allowed))}")
+    return value
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """Random numbers come from the host, so that every backend sees the same stream."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"random_state is {random_state!r}; need None, a whole number, or a NumPy generator"
+        ) from error

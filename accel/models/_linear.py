@@ -1,0 +1,329 @@
+"""`LinearRegression` and `LeastSquaresClassifier`: options, choice of solver, fitted attributes."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend, computing
+from accel.models import _inputs
+from accel.models._batch_descent import descend_in_batches
+from accel.models._errors import AccuracyWarning, warn
+from accel.models._estimator import Classifier, Estimator, Regressor, r_squared
+from accel.models._factor import Factor, System, cholesky, factorise
+from accel.models._normal import residual_squares, solve_normal, unit_errors
+from accel.models._quadratic_descent import DescentOptions, Progress, descend
+from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._solution import Solution
+from accel.models._statistics import Statistics, gather
+from accel.models._terms import Basis, Terms
+from accel.models._wide import is_wide, solve_wide
+
+# From this many float32 inputs, products in float32 and a refinement beat products in float64.
+_MANY_INPUTS = 256
+
+
+class _LeastSquares(Estimator):
+    coef_: Array
+    intercept_: Array
+    loss_curve_: list[float]
+    n_iter_: int
+    converged_: bool
+    _target: str
+    _solution: Solution
+    _statistics: Statistics | None
+    _flat: bool
+
+    def __init__(
+        self,
+        *,
+        degree: int = 1,
+        interactions: bool = False,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "normal",
+        learning_rate: float | None = None,
+        momentum: float | None = None,
+        scale: bool = True,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.degree = degree
+        self.interactions = interactions
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.scale = scale
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        callback: Callable[[Self], Any] | None = None,
+    ) -> Self:
+        """Fit to `X` of shape `(samples, features)`.
+
+        With `solver="gradient"`, `callback(model)` is called after each step (or epoch) with a
+        model that is fitted as far as descent has come.
+        """
+        with training_rows(X, y, sample_weight, self._target) as rows:
+            require_two_classes(rows)
+            terms, alpha, intercept = self._problem(rows)
+            if self.solver == "gradient":
+                self._descend(rows, terms, alpha, intercept, callback)
+            elif is_wide(rows, terms):
+                solution, missed, squares, rank = solve_wide(rows, alpha, intercept)
+                self._keep(
+                    rows, solution, None, **self._quality(rows, rows.count(), missed, squares, rank)
+                )
+            else:
+                factor = self._factor(rows, terms, alpha, intercept)
+                self._keep_solved(rows, factor, *solve_normal(factor, rows))
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        with training_rows(X, y, sample_weight, self._target, classes) as rows:
+            require_two_classes(rows)
+            terms, alpha, intercept = self._problem(rows)
+            if self.__sklearn_is_fitted__():
+                self._check_columns(rows.width, rows.names)
+                stats = extended(self._statistics, rows, terms, intercept)
+                rows.names, rows.flat = getattr(self, "feature_names_in_", None), self._flat
+            else:
+                stats = gather(rows, terms, centred=intercept)
+            factor = factorise(System(stats, alpha, intercept), None)
+            if not factor.certain or (factor.error > 1e-6 and stats.count > 2 * terms.size):
+                warn(
+                    AccuracyWarning,
+                    "the rows so far are collinear or nearly so, and partial_fit cannot read them "
+                    "again to settle the coefficients; call fit on all the rows, or set alpha",
+                )
+            if self.solver == "gradient":
+                self._keep_descended(
+                    rows, factor, descend(rows.backend, factor, self._options(), None)
+                )
+            else:
+                self._keep_solved(rows, factor, *solve_normal(factor, None))
+        return self
+
+    def _problem(self, rows: Rows) -> tuple[Terms, float, bool]:
+        _inputs.choice("solver", self.solver, "normal", "gradient")
+        crossed = bool(_inputs.choice("interactions", self.interactions, False, True))
+        terms = Terms(rows.width, _inputs.whole("degree", self.degree), crossed)
+        if not terms.plain:
+            terms.check_size()
+        intercept = bool(_inputs.choice("fit_intercept", self.fit_intercept, True, False))
+        return terms, _inputs.number("alpha", self.alpha), intercept
+
+    def _options(self) -> DescentOptions:
+        rate, momentum, batch = self.learning_rate, self.momentum, self.batch_size
+        max_iter, tol = (100_000, 1e-20) if batch is None else (10_000, 1e-4)
+        return DescentOptions(
+            None if rate is None else _inputs.number("learning_rate", rate, above=True),
+            None if momentum is None else _inputs.number("momentum", momentum, below=1),
+            bool(_inputs.choice("scale", self.scale, True, False)),
+            None if batch is None else _inputs.whole("batch_size", batch),
+            max_iter if self.max_iter is None else _inputs.whole("max_iter", self.max_iter),
+            tol if self.tol is None else _inputs.number("tol", self.tol),
+        )
+
+    def _factor(self, rows: Rows, terms: Terms, alpha: float, intercept: bool) -> Factor:
+        if rows.dtype == "float32" and terms.plain and rows.width >= _MANY_INPUTS:
+            stats = gather(rows, terms, centred=intercept, dtype="float32")
+            if factor := cholesky(System(stats, alpha, intercept)):
+                return factor
+        return factorise(System(gather(rows, terms, centred=intercept), alpha, intercept), rows)
+
+    def _descend(
+        self, rows: Rows, terms: Terms, alpha: float, intercept: bool, callback: Any
+    ) -> None:
+        options, factor = self._options(), None
+
+        def show(progress: Progress) -> None:
+            so_far = type(self)(**self.get_params())
+            so_far._keep_descended(rows, None, progress)
+            callback(so_far)
+
+        watch = None if callback is None else show
+        if options.batch_size is None:
+            raw = None if options.scale else Basis(terms, np.zeros(rows.width), None)
+            stats = gather(rows, terms, basis=raw, centred=intercept)
+            factor = factorise(System(stats, alpha, intercept), rows)
+            progress = descend(rows.backend, factor, options, watch)
+        else:
+            rng = _inputs.generator(self.random_state)
+            progress = descend_in_batches(rows, terms, alpha, intercept, options, rng, watch)
+        self._keep_descended(rows, factor, progress)
+
+    def _keep_descended(self, rows: Rows, factor: Factor | None, progress: Progress) -> None:
+        solution, losses, converged = progress
+        attributes = {"loss_curve_": losses, "n_iter_": len(losses), "converged_": converged}
+        if factor is None:
+            self._keep(rows, solution, None, **attributes)
+        else:
+            self._keep_solved(
+                rows, factor, solution, residual_squares(factor.system, solution), **attributes
+            )
+
+    def _keep_solved(
+        self, rows: Rows, factor: Factor, solution: Solution, missed: np.ndarray, **more: Any
+    ) -> None:
+        system = factor.system
+        quality = self._quality(
+            rows, system.stats.count, missed, system.squares, factor.rank, factor
+        )
+        self._keep(rows, solution, system.stats, **quality, **more)
+
+    def _quality(
+        self,
+        rows: Rows,
+        count: int,
+        missed: np.ndarray,
+        squares: np.ndarray,
+        rank: int,
+        factor: Factor | None = None,
+    ) -> dict[str, Any]:
+        return {"rank_": None if self.alpha else rank}
+
+    def _keep(
+        self, rows: Rows, solution: Solution, stats: Statistics | None, **attributes: Any
+    ) -> None:
+        attributes.setdefault("n_iter_", 1)
+        if rows.classes is not None:
+            attributes["classes_"] = rows.classes
+        self._set_fitted(
+            rows.width,
+            rows.names,
+            coef_=per_target(rows, solution.coef.T),
+            intercept_=per_target(rows, solution.intercept),
+            _solution=solution,
+            _statistics=stats,
+            _flat=rows.flat,
+            **attributes,
+        )
+
+
+def per_target(rows: Rows, values: np.ndarray) -> Array:
+    """A result with one entry for each target, shaped like `y` and placed like `X`."""
+    placed = rows.backend.export(np.array(values[0] if rows.flat else values))
+    return placed[()] if isinstance(placed, np.ndarray) else placed  # a host scalar is a float
+
+
+def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool) -> Statistics:
+    """The statistics of an earlier fit, with more rows."""
+    if stats is None:
+        raise ValueError(
+            "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
+            "more inputs than rows; start a new model with partial_fit"
+        )
+    if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
+        raise ValueError(
+            "degree, interactions and fit_intercept cannot change between partial_fit calls"
+        )
+    if rows.targets != len(stats.target_mean):
+        raise ValueError(
+            f"y has {rows.targets} targets, but earlier rows had {len(stats.target_mean)}"
+        )
+    return stats.merged(gather(rows, terms, basis=None if terms.plain else stats.basis))
+
+
+@stored
+class LinearRegression(_LeastSquares, Regressor):
+    """Least squares, for a line or a polynomial, with one target or many.
+
+    Minimises `sum(sample_weight * (y - prediction)**2) + alpha * |coef_|**2`. Where many fits are
+    equally good, `coef_` is the one of least norm.
+
+    Options:
+        degree, interactions: each input's powers up to `degree`, and on request their products.
+        solver: "normal" (the normal equation) or "gradient" (gradient descent), which takes:
+        learning_rate, momentum: by default the best for each step. The rate is on scaled inputs.
+        scale: False descends on the inputs as they are.
+        batch_size: rows in a mini-batch, shuffled by `random_state`; None uses all rows.
+        max_iter: most steps (100,000), or epochs of mini-batches (10,000).
+        tol: stop when the loss is within this share of the variance of y from its minimum
+            (1e-20); with mini-batches, when epochs no longer lower it by this share (1e-4).
+
+    After `fit`: `coef_` (x1, x1², x2, x2², then cross terms), `intercept_`, `rank_`, `r2_`,
+    `residual_std_`, `coef_stderr_` and `intercept_stderr_`; after descent, also `loss_curve_`,
+    `n_iter_` and `converged_`.
+    """
+
+    _target = "numbers"
+    rank_: int | None
+    r2_: Array
+    residual_std_: Array
+    coef_stderr_: Array
+    intercept_stderr_: Array
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows: the result is that of one `fit` on all the rows so far."""
+        return self._partial_fit(X, y, sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """The fitted value of each row: float32 for float32 inputs, else float64."""
+        with computing(X=X) as backend:
+            X = self._query(backend, X)
+            predicted = self._solution.predict(backend, X)
+            return predicted[:, 0] if self._flat else predicted
+
+    def _quality(
+        self,
+        rows: Rows,
+        count: int,
+        missed: np.ndarray,
+        squares: np.ndarray,
+        rank: int,
+        factor: Factor | None = None,
+    ) -> dict[str, Any]:
+        freedom = count - rank - self.fit_intercept
+        error = np.sqrt(missed / freedom) if freedom > 0 else np.full(len(missed), np.nan)
+        values = {"r2_": r_squared(missed, squares), "residual_std_": error}
+        if factor is not None and not self.alpha:
+            coef, intercept = unit_errors(factor)
+            values |= {
+                "coef_stderr_": error[:, None] * coef,
+                "intercept_stderr_": error * intercept,
+            }
+        placed = {name: per_target(rows, value) for name, value in values.items()}
+        return placed | super()._quality(rows, count, missed, squares, rank)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+@stored
+class LeastSquaresClassifier(_LeastSquares, Classifier):
+    """Least squares on one-hot targets; the class with the highest fitted value wins.
+
+    Takes the options of `LinearRegression`. `coef_` has a row for each of `classes_`.
+    """
+
+    _target = "labels"
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. Unless the first call holds every class, it must name them all in `classes`."""
+        return self._partial_fit(X, y, sample_weight, self._classes_so_far(classes))
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's fitted value; with two classes, the second's less the first's."""
+        with computing(X=X) as backend:
+            scores = self._class_scores(backend, X)
+            return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _class_scores(self, backend: Backend, X: Array) -> Array:
+        X = self._query(backend, X)
+        return self._solution.predict(backend, X)

@@ -1,0 +1,131 @@
+"""Training data, as something that can be sampled and summed over in blocks."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.models import _inputs
+
+_SAMPLE_ROWS = 63
+
+
+class Rows:
+    """Checked inputs, targets and weights, still where the caller keeps them.
+
+    `Y` is `(count, targets)`; or `(count,)` places in `classes`; or None with no targets.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        X: Array,
+        Y: Array | None = None,
+        weights: np.ndarray | None = None,
+        *,
+        classes: np.ndarray | None = None,
+        names: np.ndarray | None = None,
+        flat: bool = False,
+    ) -> None:
+        self.backend, self.X, self.Y, self.weights = backend, X, Y, weights
+        self.classes, self.names = classes, names
+        self.flat = flat  # y came as a vector, so results drop the axis of targets
+        self.width: int = X.shape[1]
+        self.dtype = backend.dtype_of(X)
+        self.targets: int = 0 if Y is None else Y.shape[1] if classes is None else len(classes)
+
+    def count(self) -> int:
+        """The rows that carry weight."""
+        return self.X.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def sample(self, size: int = _SAMPLE_ROWS) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs and targets of about `size` evenly spread rows that carry weight, on the host."""
+        picks: Any = slice(None, None, max(1, self.count() // size))
+        if self.weights is not None:
+            picks = np.flatnonzero(self.weights)[picks]
+
+        def pick(x: Array) -> np.ndarray:
+            if on_host(x) or isinstance(picks, slice):
+                return to_numpy(x[picks, ...])
+            return to_numpy(self.backend.take_rows(x, self.backend.asarray(picks)))
+
+        X = np.asarray(pick(self.X), "float64")
+        if self.Y is None:
+            return X, np.zeros((len(X), 0))
+        Y = (
+            pick(self.Y)
+            if self.classes is None
+            else pick(self.Y)[:, None] == np.arange(self.targets)
+        )
+        return X, np.asarray(Y, "float64")
+
+    def total(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        consts: Sequence[np.ndarray | None] = (),
+        *,
+        row_bytes: int,
+        min_rows: int = 256,
+    ) -> tuple[np.ndarray, ...]:
+        """Add up `fn(backend, spec, X, Y, weights, *consts)` over blocks; see `sum_blocks`.
+
+        Classes reach `fn` as booleans, one column for each.
+        """
+        backend = self.backend
+        if self.classes is not None:
+            fn, spec = _with_one_hot, (fn, spec, self.targets)
+        on_device = [None if const is None else backend.asarray(const) for const in consts]
+        rows = backend.block_rows(row_bytes, min_rows)
+        return backend.sum_blocks(fn, spec, [self.X, self.Y], self.weights, on_device, rows=rows)
+
+    def refuse_non_finite(self, first_row: int = 0) -> None:
+        _inputs.refuse_non_finite(self.backend, first_row, X=self.X)
+        if self.Y is not None and self.classes is None:
+            _inputs.refuse_non_finite(self.backend, first_row, y=self.Y)
+
+    def explain_non_finite(self) -> NoReturn:
+        """Raise the reason why a sum over these rows was not finite."""
+        self.refuse_non_finite()
+        raise ValueError("X or y is so large that its squares overflow; divide it by a constant")
+
+
+def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
+    return codes[:, None] == backend.arange(classes, "int32")
+
+
+def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: Any) -> Any:
+    fn, spec, classes = static
+    return fn(backend, spec, X, one_hot(backend, codes, classes), *rest)
+
+
+@contextmanager
+def training_rows(
+    X: Any, y: Any, sample_weight: Any, target: str | None, classes: Any = None
+) -> Iterator[Rows]:
+    """Check the arguments of a `fit`, and enter their backend.
+
+    `target` is "numbers", "labels" or None. `classes` fixes the classes beforehand.
+    """
+    with computing(fitting=True, X=X, y=y, sample_weight=sample_weight) as backend:
+        names, X = _inputs.column_names(X), _inputs.matrix(backend, X)
+        count, Y, flat = X.shape[0], None, False
+        if target == "labels":
+            classes, Y = _inputs.encode(_inputs.labels(y, count), classes)
+        elif target == "numbers":
+            _inputs.require_target(y)
+            Y = _inputs.numeric(backend, "y", y)
+            _inputs.check_target_shape(Y.shape, count)
+            flat = Y.ndim == 1
+            Y = Y[:, None] if flat else Y
+        weights = _inputs.sample_weights(sample_weight, count)
+        yield Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
+
+
+def require_two_classes(rows: Rows) -> None:
+    if rows.classes is not None and len(rows.classes) < 2:
+        raise ValueError(
+            f"y has only 1 class ({rows.classes.tolist()[0]!r}); a classifier needs two or more"
+        )

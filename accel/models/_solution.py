@@ -1,0 +1,70 @@
+"""A fitted polynomial: what the least-squares solvers return, and what predicts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend
+from accel.models._estimator import map_rows
+from accel.models._terms import Basis, expand
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`offset + basis terms @ weights`; and the same in the caller's units, for people to read."""
+
+    basis: Basis
+    weights: np.ndarray  # (terms, targets)
+    offset: np.ndarray  # (targets,)
+    coef: np.ndarray  # (terms, targets)
+    intercept: np.ndarray
+    spread: np.ndarray  # the targets' standard deviations
+
+    @classmethod
+    def of(
+        cls, basis: Basis, weights: np.ndarray, offset: np.ndarray, spread: np.ndarray
+    ) -> "Solution":
+        intercept = offset + basis.at_origin() @ weights
+        return cls(basis, weights, offset, basis.to_caller(weights), intercept, spread)
+
+    def predict(self, backend: Backend, X: Array) -> Array:
+        """`(rows, targets)`: float32 for float32 inputs, else float64."""
+        basis, dtype = self.basis, backend.dtype_of(X)
+        out_type = dtype if dtype == "float32" else backend.float64
+        # The raw coefficients save a pass, and serve wherever their terms do not cancel.
+        slack = 30 if out_type == "float32" else 1000
+        if (
+            basis.terms.plain
+            and (np.abs(basis.centre) @ np.abs(self.coef) <= slack * self.spread).all()
+        ):
+            consts = [self.coef.astype(out_type), self.intercept.astype(out_type)]
+            return map_rows(backend, _raw_form, out_type, X, consts, row_bytes=4 * X.shape[1])
+        # With no float64 on offer, the centre goes in two parts so that none of it is lost.
+        centre = basis.centre.astype(backend.float64)
+        offset = self.offset
+        if basis.terms.plain:
+            offset = offset + (centre - basis.centre) @ self.coef
+        consts = [self.weights, offset, centre, basis.unit]
+        spec = (basis.terms, basis.scale is not None, out_type)
+        return map_rows(backend, _centred_form, spec, X, consts, row_bytes=16 * basis.terms.size)
+
+
+def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercept: Array) -> Array:
+    return backend.astype(X, dtype) @ coef + intercept
+
+
+def _centred_form(
+    backend: Backend,
+    spec: Any,
+    X: Array,
+    weights: Array,
+    offset: Array,
+    centre: Array,
+    scale: Array,
+) -> Array:
+    terms, scaled, out_type = spec
+    design = expand(backend, terms, X, centre, scale if scaled else None)
+    return backend.astype(design @ weights + offset, out_type)

@@ -1,0 +1,166 @@
+"""The statistics that least squares needs, gathered in one pass over the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend
+from accel.models._rows import Rows
+from accel.models._terms import Basis, Terms, expand, middle
+
+EPS = float(np.finfo("float64").eps)
+# Sums are taken about a guess at the mean. If its squared error exceeds this many variances, too
+# many digits would cancel, and the pass is repeated about the mean itself.
+_POOR_GUESS = 100
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Weighted means, and sums of products about them, of a basis's terms and the targets."""
+
+    basis: Basis
+    count: int
+    weight: float
+    mean: np.ndarray  # (terms,)
+    gram: np.ndarray  # (terms, terms)
+    cross: np.ndarray  # (terms, targets)
+    target_centre: np.ndarray  # the targets' mean is `target_centre + target_mean`, kept apart
+    target_mean: np.ndarray  # so that a large offset costs no digits
+    target_squares: np.ndarray
+    eps: float = EPS  # of the arithmetic that formed the products
+    input_eps: float = EPS  # of the type in which the inputs came
+
+    def about_zero(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`gram`, `cross` and `target_squares` for a model with no intercept."""
+        mean, y = self.mean[:, None], self.target_centre + self.target_mean
+        return (
+            self.gram + self.weight * (mean * self.mean),
+            self.cross + self.weight * (mean * y),
+            self.target_squares + self.weight * y * y,
+        )
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        """The statistics of both sets of rows, in this one's basis.
+
+        Plain inputs may have been gathered in another basis; polynomial terms must share it.
+        """
+        if self.basis.terms.plain:
+            ratio = other.basis.unit / self.basis.unit
+            moved = (other.basis.centre - self.basis.centre) / self.basis.unit
+            gram, cross = other.gram * ratio * ratio[:, None], other.cross * ratio[:, None]
+            other = replace(other, mean=other.mean * ratio + moved, gram=gram, cross=cross)
+        weight = self.weight + other.weight
+        share = other.weight / weight
+        gap, both = other.mean - self.mean, self.weight * share
+        y_gap = (other.target_centre - self.target_centre) + (other.target_mean - self.target_mean)
+        return replace(
+            self,
+            count=self.count + other.count,
+            weight=weight,
+            mean=self.mean + share * gap,
+            gram=self.gram + other.gram + both * (gap[:, None] * gap),
+            cross=self.cross + other.cross + both * (gap[:, None] * y_gap),
+            target_mean=self.target_mean + share * y_gap,
+            target_squares=self.target_squares + other.target_squares + both * y_gap**2,
+            eps=max(self.eps, other.eps),
+            input_eps=max(self.input_eps, other.input_eps),
+        )
+
+
+def gather(
+    rows: Rows,
+    terms: Terms,
+    *,
+    basis: Basis | None = None,
+    centred: bool = True,
+    dtype: str = "float64",
+    turn: np.ndarray | None = None,
+    about: np.ndarray | None = None,
+) -> Statistics:
+    """Gather the statistics of `rows`, refusing NaN and infinity.
+
+    `basis` is chosen from a sample unless given; with `centred=False` it is only scaled. Products
+    are formed in `dtype` and added up in float64. With `turn`, the statistics are those of
+    `(basis terms - about) @ turn`.
+    """
+    terms.check_size()
+    sample, sample_targets = rows.sample()
+    basis = basis or Basis.around(terms, sample, centred)
+    stats = _pass(rows, basis, middle(sample_targets), dtype, about, turn)
+    if turn is not None:
+        return stats
+    means = np.concatenate((stats.mean, stats.target_mean))
+    squares = np.concatenate((stats.gram.diagonal(), stats.target_squares))
+    if (stats.weight * means * means > _POOR_GUESS * squares).any():
+        guess = stats.mean.astype(dtype)
+        stats = _pass(rows, basis, stats.target_centre + stats.target_mean, dtype, guess, None)
+        return replace(stats, mean=stats.mean + guess)
+    return stats
+
+
+def _pass(
+    rows: Rows,
+    basis: Basis,
+    target_centre: np.ndarray,
+    dtype: str,
+    about: np.ndarray | None,
+    turn: np.ndarray | None,
+) -> Statistics:
+    size = basis.terms.size
+    consts = [
+        None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale, about, turn)
+    ]
+    weight, sums, gram, cross, y_sums, y_squares = rows.total(
+        _block_sums,
+        basis.terms,
+        [target_centre, *consts],
+        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets),
+        min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
+    )
+    if not np.isfinite(gram.trace() + y_squares.sum()):
+        rows.explain_non_finite()
+    mean, target_mean = sums / weight, y_sums / weight
+    gram -= sums[:, None] * mean
+    return Statistics(
+        basis=basis,
+        count=rows.count(),
+        weight=float(weight),
+        mean=mean,
+        gram=gram,
+        cross=cross - sums[:, None] * target_mean,
+        target_centre=target_centre,
+        target_mean=target_mean,
+        target_squares=np.maximum(y_squares - y_sums * target_mean, 0),
+        eps=float(np.finfo(dtype).eps),
+        input_eps=float(np.finfo("float32").eps) if rows.dtype == "float32" else EPS,
+    )
+
+
+def _block_sums(
+    backend: Backend,
+    terms: Terms,
+    X: Array,
+    Y: Array | None,
+    weights: Array | None,
+    target_centre: Array,
+    centre: Array,
+    scale: Array | None,
+    about: Array | None,
+    turn: Array | None,
+) -> tuple[Array, ...]:
+    xp, dtype = backend.xp, backend.dtype_of(centre)
+    Z = expand(backend, terms, X, centre, scale)
+    if about is not None:
+        Z -= about
+    if turn is not None:
+        Z = Z @ turn
+    Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, target_centre), dtype)
+    if weights is None:
+        root = backend.full((X.shape[0],), 1, dtype)
+    else:
+        root = backend.astype(xp.sqrt(weights), dtype)
+        Z *= root[:, None]
+        Y *= root[:, None]
+    return root @ root, root @ Z, backend.gram(Z), Z.T @ Y, root @ Y, xp.vecdot(Y.T, Y.T)
