@@ -1,0 +1,62 @@
+"""HOG, moments and deskewing of all 70,000 digits."""
+
+import numpy as np
+import pytest
+
+from accel import features
+from benchmarks import peers
+
+cells = pytest.mark.parametrize("cell", [4, 7])
+threads = pytest.mark.parametrize("threads", peers.THREADS)
+HOG = "HOG, 70,000 digits, {} px cells"
+HU = "Hu moments, 70,000 digits"
+DESKEW = "deskew, 70,000 digits"
+
+
+@pytest.mark.kernels
+@cells
+def test_hog(ours, digits, cell):
+    ours(HOG.format(cell), lambda x: features.hog(x, 9, (cell, cell), (2, 2)), digits)
+
+
+@cells
+@threads
+def test_hog_opencv(peer, digits, cell, threads):
+    hog = peers.opencv_hog(digits.shape[1:], cell)
+    peer(HOG.format(cell), f"OpenCV ({threads} thr.)", lambda: peers.loop(hog, digits, threads))
+
+
+@cells
+def test_hog_scikit_image(peer, digits, cell):
+    """Every 14th digit, with the time scaled up. The result also checks ours."""
+    hog = pytest.importorskip("skimage.feature").hog
+    options, some = (9, (cell, cell), (2, 2)), digits[::14]
+    theirs = peer(
+        HOG.format(cell),
+        "scikit-image loop",
+        lambda: peers.loop(lambda x: hog(x, *options), some),
+        scale=14,
+    )
+    np.testing.assert_allclose(features.hog(some, *options), theirs, rtol=0, atol=1e-5)
+
+
+@pytest.mark.kernels
+def test_hu(ours, digits):
+    ours(HU, features.hu_moments, digits)
+
+
+@threads
+def test_hu_opencv(peer, digits, threads):
+    hu = peers.opencv_hu()
+    peer(HU, f"OpenCV ({threads} thr.)", lambda: peers.loop(hu, digits, threads))
+
+
+@pytest.mark.kernels
+def test_deskew(ours, digits):
+    ours(DESKEW, features.deskew, digits)
+
+
+@threads
+def test_deskew_opencv(peer, digits, threads):
+    deskew = peers.opencv_deskew()
+    peer(DESKEW, f"OpenCV ({threads} thr.)", lambda: peers.loop(deskew, digits, threads))
