@@ -1,0 +1,272 @@
+"""Reading text tables, with one sample or one variable on each line."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from accel.data import table as sizes
+from accel.data import table_layout as layouts
+from accel.data.table import HeldTable, Piece, Reading, Table, counted, numbered
+from accel.data.table_layout import Row, Shape, is_comment, is_number
+
+_LONGEST_CELL = 1000  # lines
+
+
+@dataclass
+class TextFile:
+    path: Path
+    content: bytes | None  # what came from a pipe
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+    def decoded(self, data: bytes, first_line: int) -> str:
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = first_line + data.count(b"\n", 0, error.start)
+            raise ValueError(
+                f"{self.path}, line {line} is not UTF-8 text; save the table as CSV in UTF-8, "
+                "or as Parquet"
+            ) from None
+
+    def lines(self) -> Iterator[tuple[int, str, int]]:
+        """Each line's number and text, and the byte at which the next one starts."""
+        number = end = 0
+        with self.open() as file:
+            for block in file:
+                for data in block.splitlines(keepends=True):
+                    number, end = number + 1, end + len(data)
+                    yield number, self.decoded(data, number), end
+
+    def content_lines(self, start: int = 1) -> Iterator[tuple[int, str]]:
+        for number, text, _ in self.lines():
+            if number >= start and text.strip(" ,;\t\r\n") and not is_comment(text):
+                yield number, text
+
+
+def _spelling(separator: str, decimal: str, titled: bool) -> str:
+    words = f"separated by {layouts.SEPARATORS.get(separator, repr(separator))}"
+    return words + ", with decimal commas" * (decimal == ",") + "; title left out" * titled
+
+
+class VariableLines(HeldTable):
+    """One variable on each line, perhaps after its name. The file is held whole."""
+
+    layout = "variables"
+
+    def __init__(
+        self,
+        file: TextFile,
+        head: Sequence[Row],
+        separator: str,
+        decimal: str,
+        reading: Reading,
+        titled: bool,
+    ) -> None:
+        self._lines, columns = [], []
+        for number, text in file.content_lines(head[0].line):
+            self._lines.append(number)
+            columns.append(self._cells(f"{file.path}, line {number}", text, separator))
+        filled = [(column != "").arg_true().max() or 0 for column in columns]
+        count = max(filled) + 1  # type: ignore[operator,type-var]
+        longest = self._lines[filled.index(count - 1)]
+        self._skipped = int(layouts.labelled(head, reading.gaps))
+        for number, column in zip(self._lines, columns, strict=True):
+            if len(column) < count:
+                raise ValueError(
+                    f"{file.path}, line {number} has {counted(len(column), 'value')}, but line "
+                    f"{longest} has {count:,}; read as one variable per line, each needs one "
+                    "value for every sample"
+                )
+        names = [column[0] for column in columns] if self._skipped else None
+        super().__init__(str(file.path), [c[self._skipped : count] for c in columns], names)
+        self.text_columns = [
+            k for k, column in enumerate(self.columns) if not any(map(is_number, column[:100]))
+        ]
+        self.decimal, self._spelling = decimal, _spelling(separator, decimal, titled)
+
+    @staticmethod
+    def _cells(where: str, text: str, separator: str) -> pl.Series:
+        text = layouts.prepared(text, separator)
+        if '"' not in text:  # millions of values never become Python strings
+            cells = pl.Series([text]).str.split(separator)[0].str.strip_chars()
+            return cells.filter(cells != "") if separator == " " else cells
+        reader = csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return pl.Series(next(reader), dtype=pl.String).str.strip_chars()
+        except csv.Error as error:
+            raise ValueError(f"{where} has a quote out of place ({error})") from None
+
+    def describe(self) -> str:
+        return f"one variable per line{', after its name' * self.named}, {self._spelling}"
+
+    def title(self, column: int) -> str:
+        return f"line {self._lines[column]}" + (f" ({self.names[column]!r})" if self.named else "")
+
+    def where(self, place: int, column: int) -> str:
+        return f"{self.source}, {self.title(column)}, column {place + self._skipped}"
+
+
+class SampleLines(Table):
+    """One sample on each line, read in pieces of `PIECE_BYTES`."""
+
+    def __init__(
+        self,
+        file: TextFile,
+        first_line: int,
+        names: list[str] | None,
+        shape: Shape,
+        separator: str,
+        decimal: str,
+        reading: Reading,
+        titled: bool,
+    ) -> None:
+        self.source, self.named, self.decimal = str(file.path), names is not None, decimal
+        self.row_names = layouts.row_name_columns(names or [])
+        spare = numbered(len(names) if names else shape.width)
+        self.names = [" ".join(a.split()) or b for a, b in zip(names or spare, spare, strict=True)]
+        self.text_columns = [k for k in range(len(self.names)) if k not in shape.numeric]
+        self.large = file.content is None and file.path.stat().st_size > sizes.LARGE_BYTES
+        self.titled = titled
+        self._file, self._first_line, self._separator = file, first_line, separator
+        self._fields, self._gaps = max(shape.fields, len(self.names)), reading.gaps
+
+    def describe(self) -> str:
+        header = "under a header" if self.named else "no header"
+        spelling = _spelling(self._separator, self.decimal, self.titled)
+        row_names = "; row names left out" * bool(self.row_names)
+        return f"one sample per line, {header}, {spelling}{row_names}"
+
+    def where(self, place: int, column: int) -> str:
+        return f"{self.source}, line {place}, {self.title(column)}"
+
+    def advice(self, place: int) -> str:
+        if place != self._first_line:
+            return ""
+        units = "; if it holds units, start it with '# '" * self.named
+        return f". If this line is the header, pass --header-line {place}{units}"
+
+    def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
+        line, wanted = self._first_line, [*numbers, *texts]
+        with self._file.open() as file:
+            for *_, end in islice(self._file.lines(), line - 1):
+                file.seek(end)
+            while data := _whole_rows(file):
+                piece = self._regular(data, line, numbers, wanted)
+                count = len(piece.places) if piece else len(data.splitlines())
+                yield piece or self._irregular(data, line, wanted)
+                line += count
+
+    def _regular(
+        self, data: bytes, line: int, numbers: Sequence[int], wanted: Sequence[int]
+    ) -> Piece | None:
+        """A piece in which every line is one whole row, at polars' full speed; else None."""
+        if b"#" in data and re.search(rb"(?m)^[ \t]*#", data):
+            return None
+        typed = (
+            set(numbers) if self.decimal == "." else ()
+        )  # with decimal commas, 1.234 is no number
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self._separator,
+                schema={
+                    str(k): pl.Float64 if k in typed else pl.String for k in range(self._fields)
+                },
+                null_values=list(self._gaps) or None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        columns, width = frame.get_columns(), len(self.names)
+        if b'"' in data and frame.height != data.count(b"\n") + (not data.endswith(b"\n")):
+            return None
+        if any(spare.null_count() < frame.height for spare in columns[width:]):
+            return None
+        if any(c.dtype == pl.String and c.str.contains(r'^\s+"|\r').any() for c in columns):
+            return None
+        # polars gives the same nulls for a gap, a short row and a blank line.
+        if self._separator == " " and any(column.has_nulls() for column in columns[:width]):
+            return None
+        if columns[width - 1].has_nulls():
+            marks = data.count(self._separator.encode())
+            blank = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+            if blank or b'"' in data or marks != frame.height * (self._fields - 1):
+                return None
+        return Piece({k: columns[k] for k in wanted}, range(line, line + frame.height))
+
+    def _irregular(self, data: bytes, line: int, wanted: Sequence[int]) -> Piece:
+        """A piece with comments, blank lines, padding or a fault, read line by line."""
+        lines = enumerate(io.StringIO(self._file.decoded(data, line), newline=None), line)
+        started: int | None = None  # the line on which the row being read began
+
+        def feed() -> Iterator[str]:
+            nonlocal started
+            for number, text in lines:
+                if started is None and is_comment(text):
+                    self._check_comment(number, text)
+                    continue
+                started = started or number
+                yield layouts.prepared(text, self._separator)
+
+        reader = csv.reader(feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
+        rows, places, width = [], [], len(self.names)
+        try:
+            for cells in reader:
+                if "".join(cells).strip():
+                    if len(cells) < width or "".join(cells[width:]).strip():
+                        raise self._ragged(started, cells)
+                    rows.append(cells)
+                    places.append(started or 0)
+                started = None
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.source}, line {started} has a quote out of place or never closed ({error})"
+            ) from None
+        return Piece({k: pl.Series([r[k] for r in rows], dtype=pl.String) for k in wanted}, places)
+
+    def _check_comment(self, number: int, text: str) -> None:
+        if 0 in self.text_columns and re.match(r"#[^\s#]", text):
+            for row in layouts.split([(number, text)], self._separator):
+                if row.fields == self._fields:
+                    raise ValueError(
+                        f"{self.where(number, 0)}: {row.cells[0]!r} could be a value or start a "
+                        "comment. Put a value in quotes, or a space after a comment's #"
+                    )
+
+    def _ragged(self, line: int | None, cells: list[str]) -> ValueError:
+        width = len(self.names)
+        cure = (
+            f"column {len(cells) + 1} is absent. Complete the line, or start it with '# '"
+            if len(cells) < width
+            else f"column {width + 1} is one too many. Put quotes around a value that holds "
+            "the separator, and write numbers without thousands marks"
+        )
+        return ValueError(
+            f"{self.source}, line {line} has {counted(len(cells), 'field')}, but the table has "
+            f"{counted(width, 'column')}: {cure}"
+        )
+
+
+def _whole_rows(file: BinaryIO) -> bytes:
+    """The next piece, ending at the end of a line that is not inside quotes."""
+    start, data = file.tell(), file.read(sizes.PIECE_BYTES)
+    end = data.rfind(b"\n") + 1
+    if len(data) < sizes.PIECE_BYTES or not end:
+        return data + file.readline()
+    data = data[:end]
+    more: list[bytes] = []
+    file.seek(start + end)
+    inside = b'"' in data and data.count(b'"') % 2
+    while inside and len(more) < _LONGEST_CELL and (line := file.readline()):  # or a stray quote
+        more.append(line)
+        inside ^= line.count(b'"') % 2
+    return b"".join([data, *more]) if more else data

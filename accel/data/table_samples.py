@@ -1,0 +1,204 @@
+"""The training samples in a table: which columns, checked and counted, whole or in pieces."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from accel.data import table as sizes
+from accel.data.table import Table, counted, listed
+from accel.data.table_cells import Cells, read_cells, refuse_gaps
+from accel.data.table_recipe import Recipe, codes
+
+MOST_CATEGORIES = 1000
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is for."""
+
+    target: int
+    inputs: list[int]
+    categorical: list[int]  # may hold the target
+
+    @classmethod
+    def choose(
+        cls, table: Table, target: str | None, columns: Sequence[str], categorical: Sequence[str]
+    ) -> "Roles":
+        """By default the last column is the target, and the others are the inputs."""
+        targets = table.variables[-1:] if target is None else table.select("--target", [target])
+        if len(targets) != 1:
+            raise ValueError(f"--target names {len(targets)} columns; need one")
+        kinds = table.select("--categorical", categorical)
+        chosen = table.select("--columns", columns) if columns else table.variables
+        inputs = [k for k in dict.fromkeys([*chosen, *kinds]) if k != targets[0]]
+        if not inputs:
+            cure = (
+                "Name other columns in --columns, or another --target"
+                if columns
+                else f"It was read as {table.describe()}; see --separator and --layout"
+            )
+            raise ValueError(f"{table.source} has no input beside the target. {cure}")
+        if len(set(table.names)) < len(table.names):
+            for k in [*inputs, *targets]:
+                table.called(table.names[k])  # refuses a name that two columns share
+        return cls(targets[0], inputs, kinds)
+
+
+class Samples:
+    """One pass checks every cell, counts the rows and finds the categories.
+
+    A small table is kept from that pass. A large one is read again whenever it is asked for.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        roles: Roles,
+        gaps: Sequence[str],
+        *,
+        drop_missing: bool = False,
+        classify: bool = False,
+        takes_gaps: bool = False,
+        degree: int = 1,
+        interactions: bool = False,
+    ) -> None:
+        self.table, self.roles, self._gaps, self._drop = table, roles, gaps, drop_missing
+        labelled = {*roles.categorical, *[roles.target] * classify}
+        used = [*roles.inputs, roles.target]
+        self._numbers = [k for k in used if k not in labelled]
+        self._texts = [k for k in used if k in labelled]
+        self._needed = [roles.target] if takes_gaps and not drop_missing else used
+        self.count = self.dropped = self.missing = 0
+        self._held: list[Cells] = []
+        self._step = 1  # of a large table, every so-manyth row is held
+        found = self._survey()
+        self.classes = self._classes(found.pop(roles.target)) if classify else None
+        expands = bool(found) and not takes_gaps
+        self.recipe = Recipe(
+            inputs=[table.names[k] for k in roles.inputs],
+            target=table.names[roles.target] if table.named else "y",
+            categories={table.names[k]: labels for k, labels in found.items()},
+            named=table.named,
+            places=[table.variables.index(k) for k in roles.inputs],
+            width=len(table.variables),
+            gaps=list(gaps),
+            coded=takes_gaps,
+            degree=degree if expands else 1,
+            interactions=interactions and expands,
+        )
+        self.names = self.recipe.names()
+        for k, labels in found.items():
+            if len(labels) < 2 and expands:
+                raise ValueError(
+                    f"{table.source}, {table.title(k)} has only the category {listed(labels)}, "
+                    "which explains nothing; leave it out with --columns"
+                )
+        self.large = table.large or 8 * self.count * len(self.names) > 4 * sizes.LARGE_BYTES
+
+    def _read(self) -> Iterator[tuple[Cells, int]]:
+        """Each piece, and how many of its rows were dropped."""
+        leave = "For a column of text, leave it out with --columns or name it in --categorical"
+        cures = dict.fromkeys(self.roles.inputs, leave)
+        cures[self.roles.target] = (
+            "This column is the target: choose another with --target, or for classes use "
+            "--model logistic"
+        )
+        for cells in read_cells(self.table, self._numbers, self._texts, self._gaps, cures):
+            if not self._drop:
+                cure = "Fill it in, or leave out rows with gaps with --drop-missing"
+                refuse_gaps(self.table, cells, self._needed, cure)
+            kept = cells.only(cells.complete(self._needed))
+            yield kept, len(cells.places) - len(kept.places)
+
+    def _survey(self) -> dict[int, list[str]]:
+        found: dict[int, set[str]] = {k: set() for k in self._texts}
+        for cells, dropped in self._read():
+            self.dropped += dropped
+            self.missing += sum(column.null_count() for column in cells.columns.values())
+            for k, labels in found.items():
+                labels.update(cells.columns[k].drop_nulls().unique().head(MOST_CATEGORIES + 1))
+                if len(labels) > MOST_CATEGORIES:
+                    raise ValueError(
+                        f"{self.table.source}, {self.table.title(k)} has more than "
+                        f"{MOST_CATEGORIES:,} different values, the limit for categories or classes"
+                    )
+            self._hold(cells)
+            self.count += len(cells.places)
+        if not self.count:
+            why = f": each of its {counted(self.dropped, 'row')} has a gap" * bool(self.dropped)
+            raise ValueError(f"{self.table.source} has no rows to fit{why}")
+        return {k: _in_order(labels) for k, labels in found.items()}
+
+    def _hold(self, cells: Cells) -> None:
+        if not self.table.large:
+            self._held.append(cells)
+            return
+        self._held.append(cells.only((self.count + np.arange(len(cells.places))) % self._step == 0))
+        while sum(len(held.places) for held in self._held) > 2 * _SAMPLE_ROWS:
+            self._step *= 2
+            self._held = _thinned(self._held, 2)
+
+    def _classes(self, labels: list[str]) -> list[str]:
+        values = pl.Series(labels).str.replace(",", ".").cast(pl.Float64, strict=False)
+        quantity = not values.has_nulls() and (values != values.round()).any()
+        if quantity and self.roles.target not in self.roles.categorical:
+            raise ValueError(
+                f"{self.table.source}, {self.table.title(self.roles.target)} holds fractions, but "
+                "this model needs classes. Choose another --target or --model, or name the column "
+                "in --categorical"
+            )
+        return labels
+
+    def _arrays(self, columns: dict[int, pl.Series]) -> tuple[np.ndarray, np.ndarray]:
+        X = self.recipe.matrix([columns[k] for k in self.roles.inputs])
+        y = columns[self.roles.target]
+        if self.classes is None:
+            return X, y.to_numpy()
+        return X, _label_array(self.classes)[codes(y, self.classes).to_numpy()]
+
+    def _joined(self, parts: Sequence[Cells]) -> tuple[np.ndarray, np.ndarray]:
+        joined = {k: pl.concat([part.columns[k] for part in parts]) for k in parts[0].columns}
+        return self._arrays(joined)
+
+    def _cells(self) -> Iterator[Cells]:
+        return (cells for cells, _ in self._read()) if self.table.large else iter(self._held)
+
+    def pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`X` and `y` from the start, in pieces of bounded size."""
+        rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(self.names)))
+        for cells in self._cells():
+            for start in range(0, len(cells.places), rows):
+                yield self._arrays({k: c.slice(start, rows) for k, c in cells.columns.items()})
+
+    def whole(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._joined(list(self._cells()))
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """Evenly spread rows, few enough to hold."""
+        held = sum(len(cells.places) for cells in self._held)
+        return self._joined(_thinned(self._held, max(1, held // _SAMPLE_ROWS)))
+
+
+def _thinned(parts: Sequence[Cells], step: int) -> list[Cells]:
+    starts = np.cumsum([0, *(len(part.places) for part in parts)])
+    return [
+        part.only((start + np.arange(len(part.places))) % step == 0)
+        for part, start in zip(parts, starts, strict=False)
+    ]
+
+
+def _in_order(labels: set[str]) -> list[str]:
+    """Numbers by size, words by the alphabet."""
+    try:
+        return sorted(sorted(labels), key=float)
+    except ValueError:
+        return sorted(labels)
+
+
+def _label_array(labels: list[str]) -> np.ndarray:
+    """Whole numbers if that loses nothing (it would lose the zeros of 007), else text."""
+    whole = pl.Series(labels).cast(pl.Int64, strict=False)
+    return whole.to_numpy() if whole.cast(pl.String).to_list() == labels else np.array(labels)
