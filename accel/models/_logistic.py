@@ -1,0 +1,167 @@
+"""`LogisticRegression`: options, choice of solver, fitted attributes."""
+
+import math
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend
+from accel.models import _inputs
+from accel.models._columns import require_in_memory, uploaded
+from accel.models._descent import warn_unconverged
+from accel.models._errors import ConvergenceWarning, warn
+from accel.models._logistic_descent import descend
+from accel.models._logistic_loss import LogisticLoss, find_frame
+from accel.models._minimise import LBFGS, Minimum, Newton, minimise
+from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._softmax import LogitClassifier
+from accel.models._solution import Solution
+
+# Newton's method needs the fewest passes, but each costs the square of the unknowns for every row.
+_ALWAYS_NEWTON = 12
+_NEWTON_WORK = 1e8
+_NEWTON_UNKNOWNS = 300
+_MOST_FOR_NEWTON = 4096
+
+
+@stored
+class LogisticRegression(LogitClassifier):
+    """Logistic regression, binary or multinomial. The inputs need no scaling.
+
+    Minimises `C * sum(sample_weight * cross-entropy) + |coef_|**2 / 2`, as scikit-learn does.
+
+    Options:
+        C: the inverse of the penalty's strength; `float("inf")` for no penalty.
+        class_weight: "balanced", or a dictionary from label to weight.
+        solver: "newton", "lbfgs", "gradient", or "auto" for the quicker of the first two.
+        learning_rate, momentum: for "gradient", on whitened inputs; by default, chosen.
+        max_iter: most steps (1,000; with "gradient", 10,000).
+        tol: stop when the loss is within about this share of its minimum.
+
+    After `fit`: `classes_`, `coef_` and `intercept_` (a row for each class, or one row for two
+    classes), `loss_curve_` (the objective over `C` and the total weight), `n_iter_`, `converged_`.
+    """
+
+    coef_: Array
+    intercept_: Array
+    loss_curve_: list[float]
+    n_iter_: int
+    converged_: bool
+    _solution: Solution
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        momentum: float | None = None,
+        max_iter: int | None = None,
+        tol: float = 1e-6,
+    ) -> None:
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X` of shape `(samples, features)`, and a label for each row."""
+        _inputs.choice("solver", self.solver, "auto", "newton", "lbfgs", "gradient")
+        intercept = bool(_inputs.choice("fit_intercept", self.fit_intercept, True, False))
+        unpenalised = isinstance(self.C, float | np.floating) and math.inf == self.C
+        strength = 0.0 if unpenalised else 1 / _inputs.number("C", self.C, above=True)
+        max_iter = 10_000 if self.solver == "gradient" else 1000
+        max_iter = max_iter if self.max_iter is None else _inputs.whole("max_iter", self.max_iter)
+        with training_rows(X, y, sample_weight, "labels") as rows:
+            require_two_classes(rows)
+            if self.class_weight is not None:
+                rows.weights = _with_class_weights(rows, self.class_weight)
+            on_gpu = rows.backend.is_gpu and rows.in_memory
+            with uploaded(rows) if on_gpu else nullcontext(rows) as kept:
+                loss = LogisticLoss(
+                    kept, find_frame(kept, strength, intercept), strength, intercept
+                )
+                if np.count_nonzero(loss.frame.priors > 1e-14) < 2:
+                    raise ValueError("only 1 class has any weight; a classifier needs two or more")
+                x, losses, converged = self._minimise(loss, max_iter)
+            if unpenalised and losses[-1] < 1e-10:
+                converged = False
+                warn(
+                    ConvergenceWarning,
+                    "the classes are separable, so with C=inf the coefficients have no finite "
+                    "optimum and their size means nothing; use a finite C",
+                )
+            elif not converged:
+                warn_unconverged(max_iter, f"the loss {losses[-1]:.6g} has not levelled off")
+            solution = loss.solution(x)
+            self._set_fitted(
+                rows.width,
+                rows.names,
+                classes_=rows.classes,
+                coef_=rows.backend.export(solution.coef.T.copy()),
+                intercept_=rows.backend.export(solution.intercept.copy()),
+                loss_curve_=losses,
+                n_iter_=len(losses),
+                converged_=converged,
+                _solution=solution,
+            )
+        return self
+
+    def _minimise(self, loss: LogisticLoss, max_iter: int) -> Minimum:
+        tol, unknowns = _inputs.number("tol", self.tol), len(loss.contrasts) * loss.shape[1]
+        if self.solver == "gradient":
+            require_in_memory(loss.rows, "solver='gradient'")
+            rate, momentum = self.learning_rate, self.momentum
+            rate = None if rate is None else _inputs.number("learning_rate", rate, above=True)
+            momentum = None if momentum is None else _inputs.number("momentum", momentum, below=1)
+            return descend(loss, rate, momentum, max_iter, tol)
+        if self.solver == "newton" and unknowns > _MOST_FOR_NEWTON:
+            raise ValueError(
+                f"solver='newton' would have {unknowns:,} unknowns; the limit is "
+                f"{_MOST_FOR_NEWTON:,}. Use solver='lbfgs'"
+            )
+        cheap = unknowns <= _NEWTON_UNKNOWNS and loss.rows.count() * unknowns**2 <= _NEWTON_WORK
+        if self.solver == "newton" or (
+            self.solver == "auto" and (cheap or unknowns <= _ALWAYS_NEWTON)
+        ):
+            return minimise(loss.with_hessian(), loss.start(), Newton(), max_iter, tol, 1e-15)
+        noise = float(np.finfo(loss.frame.dtype).eps)
+        method = LBFGS(loss.rough_inverse)
+        return minimise(loss.with_gradient, loss.start(), method, max_iter, tol, noise)
+
+    def _logits(self, backend: Backend, X: Any) -> Array:
+        X = self._query(backend, X)
+        return self._solution.predict(backend, X)
+
+
+def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:
+    """Each row's weight, times that of its class."""
+    require_in_memory(rows, "class_weight")
+    assert rows.classes is not None
+    codes, labels = np.asarray(rows.Y), rows.classes.tolist()
+    if isinstance(class_weight, Mapping):
+        if (strange := class_weight.keys() - set(labels)) and set(labels) - class_weight.keys():
+            raise ValueError(f"class_weight names {strange.pop()!r}, but the classes are {labels}")
+        factors = np.array(
+            [_inputs.number(f"class_weight[{k!r}]", class_weight.get(k, 1)) for k in labels]
+        )
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, rows.weights, len(labels))
+        factors = totals.sum() / (len(labels) * np.where(totals > 0, totals, np.inf))
+    else:
+        raise ValueError(
+            f"class_weight is {class_weight!r}; need None, 'balanced', or a weight for each label"
+        )
+    weights = factors[codes] if rows.weights is None else factors[codes] * rows.weights
+    if not weights.any():
+        raise ValueError("class_weight is zero for every row; need two classes with some weight")
+    return weights

@@ -1,0 +1,112 @@
+"""A multilayer perceptron: its forward pass, its hand-derived backward pass, and prediction.
+
+Layers are one flat tuple: the first layer's weights `(inputs, units)`, its biases, and so on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend
+from accel.models._estimator import map_rows
+from accel.models._softmax import cross_entropy
+
+
+class Design(NamedTuple):
+    activation: str
+    classes: int  # 0 for regression
+
+
+def initial_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
+    """Glorot's uniform weights. Random biases spread the hidden units' bends over the inputs."""
+    layers = []
+    for inputs, units in zip(sizes[:-1], sizes[1:], strict=True):
+        bound = np.sqrt(6 / (inputs + units))
+        layers += [rng.uniform(-bound, bound, shape) for shape in ((inputs, units), units)]
+    layers[-1][:] = 0
+    return layers
+
+
+def _hidden(backend: Backend, activation: str, layers: Sequence[Array], Z: Array) -> list[Array]:
+    """What each layer is fed."""
+    fed = [Z]
+    for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+        summed = fed[-1] @ weights
+        summed += biases
+        fed.append(
+            backend.xp.tanh(summed) if activation == "tanh" else backend.xp.maximum(summed, 0.0)
+        )
+    return fed
+
+
+def _errors(
+    backend: Backend, design: Design, layers: Sequence[Array], last: Array, Y: Array
+) -> tuple[Array, Array]:
+    """Each row's loss, and its gradient in the outputs, with rows as columns."""
+    outputs = backend.packed((last @ layers[-2]).T, backend.dtype_of(last))
+    outputs += layers[-1][:, None]
+    if design.classes:
+        return cross_entropy(
+            backend, outputs, backend.arange(design.classes, "int32")[:, None] == Y
+        )
+    outputs -= Y.T
+    return backend.xp.sum(outputs * outputs, axis=0) / 2, outputs
+
+
+def row_losses(backend: Backend, design: Design, Z: Array, Y: Array, *layers: Array) -> Array:
+    """The cross-entropy, or half the squared error summed over the targets."""
+    last = _hidden(backend, design.activation, layers, Z)[-1]
+    return _errors(backend, design, layers, last, Y)[0]
+
+
+def backward(
+    backend: Backend, design: Design, layers: Sequence[Array], Z: Array, Y: Array, factor: Array
+) -> tuple[Array, list[Array]]:
+    """The rows' losses, and the gradient of `sum(factor * losses)` in each of `layers`."""
+    xp, fed = backend.xp, _hidden(backend, design.activation, layers, Z)
+    losses, errors = _errors(backend, design, layers, fed[-1], Y)
+    errors *= factor
+    delta, gradients = errors.T, []
+    for k in reversed(range(len(fed))):
+        gradients += [xp.sum(delta, axis=0), fed[k].T @ delta]
+        if k:  # nothing needs the gradient in the inputs
+            delta = delta @ layers[2 * k].T
+            if design.activation == "tanh":
+                delta *= 1 - fed[k] * fed[k]
+            else:
+                delta *= backend.astype(fed[k] > 0, backend.dtype_of(delta))
+    return losses, gradients[::-1]
+
+
+def float_type(backend: Backend, dtype: np.dtype) -> np.dtype:
+    """float32 for the types that it holds exactly, such as bytes; else the widest on offer."""
+    narrow = dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+    return np.dtype("float32") if narrow else backend.float64
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A fitted network. It is fed `X - centre`, and its outputs are in the caller's units."""
+
+    activation: str
+    centre: np.ndarray
+    layers: list[np.ndarray]
+
+    def predict(self, backend: Backend, X: Array) -> Array:
+        dtype = float_type(backend, backend.dtype_of(X))
+        centre, layers = self.centre.astype(dtype), list(self.layers)
+        layers[1] = layers[1] + (centre - self.centre) @ layers[0]  # what rounding took from it
+        consts = [centre, *(layer.astype(dtype) for layer in layers)]
+        row_bytes = dtype.itemsize * sum(len(weights) for weights in layers[::2])
+        return map_rows(backend, _outputs, self.activation, X, consts, row_bytes=row_bytes)
+
+
+def _outputs(backend: Backend, activation: str, X: Array, centre: Array, *layers: Any) -> Array:
+    Z = backend.shifted(X, centre)
+    outputs = _hidden(backend, activation, layers, Z)[-1] @ layers[-2] + layers[-1]
+    # An activation can swallow an infinity, and the row would get an answer that looks sound.
+    return outputs + (Z @ backend.xp.zeros_like(centre))[:, None]

@@ -1,0 +1,155 @@
+"""The epochs of a network's training: the step's decay, held-out rows, and when to stop."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from accel.backends import Array, Backend, to_numpy
+from accel.models._adam import Adam
+from accel.models._descent import Plateau, diverged, warn_unconverged
+from accel.models._mlp_network import Design, row_losses
+
+# The loss is read over at least this many steps: fewer say little, however many epochs they are.
+_STRETCH = 20
+_LEAST_EPOCHS, _LEAST_STEPS = 200, 20_000  # the default allowance
+# The default penalty is a prior on the weights, so it counts for less the more rows there are.
+_PRIOR = 1.0
+_NOISE = 20.0
+
+
+class Options(NamedTuple):
+    alpha: float | None
+    batch_size: int
+    decaying: bool
+    rate: float
+    max_iter: int | None
+    tol: float
+    patience: int
+    progress: bool
+
+
+class Trained(NamedTuple):
+    layers: list[np.ndarray]
+    losses: list[float]
+    held_out_losses: list[float]
+    best_iter: int
+    converged: bool
+
+
+def hold_out(
+    rows: np.ndarray, labels: np.ndarray | None, fraction: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to train on, and rows to hold out: the same share of each class, and never all of one."""
+    rows = rng.permutation(rows)
+    groups = np.zeros(len(rows), "int32") if labels is None else labels[rows]
+    by_group = np.argsort(groups, kind="stable")
+    rows, groups = rows[by_group], groups[by_group]
+    held = np.diff(np.floor(np.arange(len(rows) + 1) * fraction + 0.5)) > 0
+    held &= np.diff(groups, prepend=-1) == 0
+    if not held.any():
+        raise ValueError(
+            f"validation_fraction={fraction:g} holds out none of the {len(rows)} sample(s); "
+            "use more rows, a larger fraction, or early_stopping=False"
+        )
+    return np.sort(rows[~held]), np.sort(rows[held])
+
+
+class _HeldOut:
+    """Scores the network on the held-out rows, and remembers its best weights."""
+
+    def __init__(self, adam: Adam, rows: np.ndarray, weights: np.ndarray | None) -> None:
+        backend, index = adam.backend, adam.backend.asarray(rows)
+        self.adam, self.weights = adam, None if weights is None else weights[rows]
+        self.data = [backend.take_rows(x, index) for x in adam.data[:2]]
+        self.losses: list[float] = []
+        self.best, self.best_iter = _snapshot(adam), 0
+
+    def score(self) -> None:
+        backend, layers = self.adam.backend, self.adam.layers
+        size = backend.block_rows(8 * sum(x.shape[0] for x in layers[::2]), 256)
+        each = backend.map_blocks(row_losses, self.adam.design, self.data, layers, rows=size)
+        self.losses.append(float(np.average(to_numpy(each), weights=self.weights)))
+        if not self.best_iter or self.losses[-1] < self.losses[self.best_iter - 1]:
+            self.best, self.best_iter = _snapshot(self.adam), len(self.losses)
+
+
+def _snapshot(adam: Adam) -> list[np.ndarray]:
+    return [np.array(adam.backend.to_numpy(layer)) for layer in adam.layers]
+
+
+def train(
+    backend: Backend,
+    design: Design,
+    layers: list[np.ndarray],
+    data: Sequence[Array],
+    weights: np.ndarray | None,
+    split: tuple[np.ndarray, np.ndarray | None],
+    options: Options,
+    rng: np.random.Generator,
+) -> Trained:
+    """Train on the first rows of `split`, watching the loss on the second if there are any."""
+    (rows, held), dtype = split, backend.dtype_of(data[0])
+    batch = min(options.batch_size, len(rows))
+    shares = None if weights is None else backend.asarray(weights / weights[rows].mean(), dtype)
+    adam = Adam(backend, design, layers, (*data, shares), batch)
+    held_out = None if held is None else _HeldOut(adam, held, weights)
+
+    steps = -(-len(rows) // batch)
+    stretch = -(-_STRETCH // steps)  # in epochs
+    epochs = options.max_iter or max(_LEAST_EPOCHS, _LEAST_STEPS // steps)
+    plateau, rate, losses = Plateau(options.tol, 1.0), options.rate, []
+    with _progress_bar(epochs, options.progress) as bar:
+        while len(losses) < epochs and plateau.stalled < options.patience:
+            left = 1 - (len(losses) + np.arange(steps) / steps) / epochs
+            rates = rate * left if options.decaying else np.full(steps, rate)
+            penalty = _penalty(design, options, len(rows), batch, losses, len(layers[-1]))
+            losses.append(adam.run(rng.permutation(rows), rates, penalty) / len(rows))
+            if not np.isfinite(losses[-1]):
+                raise diverged(options.rate)
+            if held_out:
+                held_out.score()
+            if len(losses) % stretch == 0:
+                recent = held_out.losses[-stretch:] if held_out else losses[-stretch:]
+                plateau.observe(min(recent) if held_out else sum(recent) / stretch)
+                rate /= 2 if options.decaying and plateau.stalled > 1 else 1
+            if bar is not None:
+                bar.set_postfix_str(f"loss {losses[-1]:.4g}", refresh=False)
+                bar.update()
+    if losses[-1] > 10 * max(_useless(design, len(layers[-1])), min(losses)):
+        raise diverged(options.rate)
+    converged = plateau.stalled >= options.patience
+    if not converged:
+        warn_unconverged(epochs, f"the loss {losses[-1]:.6g} has not levelled off")
+    if held_out:
+        return Trained(held_out.best, losses, held_out.losses, held_out.best_iter, converged)
+    return Trained(_snapshot(adam), losses, [], len(losses), converged)
+
+
+def _useless(design: Design, outputs: int) -> float:
+    """The loss of a network that ignores its inputs."""
+    return float(np.log(design.classes)) if design.classes else outputs / 2
+
+
+def _penalty(
+    design: Design, options: Options, count: int, batch: int, losses: list[float], outputs: int
+) -> float:
+    if options.alpha is not None:
+        return options.alpha / batch
+    if design.classes:
+        return _PRIOR / count
+    # Squared error is a likelihood once it is divided by the variance of the noise.
+    return min(_NOISE * 2 * losses[-1] / outputs, _CAP) / count if losses else 0.0
+
+
+_CAP = 10.0
+
+
+def _progress_bar(epochs: int, wanted: bool) -> Any:
+    if not wanted:
+        from contextlib import nullcontext
+
+        return nullcontext()
+    from tqdm import tqdm
+
+    return tqdm(total=epochs, unit="epoch", desc="training")
