@@ -1,0 +1,218 @@
+"""`BayesianRegression`: options, the choice of degree, fitted attributes."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, computing
+from accel.models import _inputs
+from accel.models._bayesian_design import Design
+from accel.models._bayesian_evidence import Precisions
+from accel.models._bayesian_posterior import Band, Hypothesis
+from accel.models._equation import equation_text, term_names
+from accel.models._errors import AccuracyWarning, DataConversionWarning, warn
+from accel.models._estimator import Regressor, r_squared
+from accel.models._linear import extended, per_target
+from accel.models._rows import Rows, training_rows
+from accel.models._solution import Solution
+from accel.models._statistics import Statistics, gather
+from accel.models._terms import Terms
+
+# Unless `max_degree` says otherwise, degree="auto" goes this far.
+_AUTO_DEGREE = 10
+_AUTO_TERMS = 500
+_TIE = 1e-6  # in log evidence; the lower degree then wins
+
+
+@stored
+class BayesianRegression(Regressor):
+    """A line or a polynomial with a Gaussian prior on its weights, and error bars on predictions.
+
+    The intercept has a flat prior. `sample_weight` counts: a weight of 2 is the row seen twice.
+
+    Options:
+        degree, interactions: each input's powers up to `degree`, and on request their products.
+            "auto" takes the degree with the highest evidence, from 1 to `max_degree`.
+        max_degree: by default 10, or less if that would make over 500 terms.
+        prior_precision, noise_precision: one over the variance of each weight before any data,
+            and of the noise. None finds the value that maximises the evidence.
+        prior: what `prior_precision` is the precision of. "coef": each entry of `coef_`, in the
+            units of `X`. "standardized": each weight of the standardised terms of standardised
+            inputs, so that units and offsets do not matter. "auto": "coef" if `prior_precision`
+            is given, else "standardized".
+
+    After `fit`: `coef_` and its covariance `sigma_`, `intercept_`, `prior_`, `prior_precision_`,
+    `noise_precision_`, `log_evidence_`, `degree_`, `r2_`, and the `log_evidences_` of all the
+    `degrees_` that were tried.
+    """
+
+    coef_: Array
+    intercept_: Array
+    sigma_: Array
+    prior_: str
+    prior_precision_: float
+    noise_precision_: float
+    log_evidence_: float
+    degree_: int
+    degrees_: list[int]
+    log_evidences_: list[float]
+    r2_: Array
+    _solution: Solution
+    _band: Band
+    _statistics: Statistics
+
+    def __init__(
+        self,
+        *,
+        degree: int | str = 1,
+        max_degree: int | None = None,
+        interactions: bool = False,
+        fit_intercept: bool = True,
+        prior_precision: float | None = None,
+        noise_precision: float | None = None,
+        prior: str = "auto",
+    ) -> None:
+        self.degree = degree
+        self.max_degree = max_degree
+        self.interactions = interactions
+        self.fit_intercept = fit_intercept
+        self.prior_precision = prior_precision
+        self.noise_precision = noise_precision
+        self.prior = prior
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to `X` of shape `(samples, features)` and one target `y`."""
+        with training_rows(X, y, sample_weight, "numbers") as rows:
+            terms, intercept = self._problem(rows)
+            stats = gather(rows, terms, centred=intercept)
+            if self.noise_precision is None and intercept and stats.count < 2:
+                raise ValueError(
+                    "X has 1 sample; need 2 or more to estimate the noise, or give noise_precision"
+                )
+            self._infer(rows, stats, intercept, again=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows: the result is that of one `fit` on all the rows so far."""
+        with training_rows(X, y, sample_weight, "numbers") as rows:
+            terms, intercept = self._problem(rows)
+            if self.__sklearn_is_fitted__():
+                self._check_columns(rows.width, rows.names)
+                stats = extended(self._statistics, rows, terms, intercept)
+                rows.names = getattr(self, "feature_names_in_", None)
+            else:
+                stats = gather(rows, terms, centred=intercept)
+            self._infer(rows, stats, intercept, again=False)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mean at each row. With `return_std`, also the standard deviation of a new
+        observation there: the noise, and what is not known of the weights and the intercept."""
+        with computing(X=X) as backend:
+            X = self._query(backend, X)
+            mean = self._solution.predict(backend, X)[:, 0]
+            return (mean, self._band.std(backend, X)) if return_std else mean
+
+    def terms(self, names: Sequence[str] | None = None) -> list[str]:
+        """The name of each term, in the order of `coef_`."""
+        names = self._input_names(names)
+        return term_names(self._solution.basis.terms, names)
+
+    def equation(
+        self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
+    ) -> str:
+        """The posterior mean as text.
+
+        Numbers have `precision` decimals, or more where rounding would change the curve.
+        """
+        names = self._input_names(names)
+        return equation_text(self._solution, self._statistics, precision, names, target)
+
+    def _problem(self, rows: Rows) -> tuple[Terms, bool]:
+        """The terms of the highest degree to try, and whether there is an intercept."""
+        self._prior()
+        if rows.targets != 1:
+            raise ValueError(f"y has {rows.targets} columns; need one: fit a model to each target")
+        if not rows.flat:
+            warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
+            rows.flat = True
+        crossed = bool(_inputs.choice("interactions", self.interactions, False, True))
+        if not isinstance(self.degree, str):
+            degree = _inputs.whole("degree", self.degree)
+        elif self.degree != "auto":
+            raise ValueError(f"degree is {self.degree!r}; need a whole number, or 'auto'")
+        elif self.max_degree is not None:
+            degree = _inputs.whole("max_degree", self.max_degree)
+        else:
+            sizes = (Terms(rows.width, k, crossed).size for k in range(2, _AUTO_DEGREE + 1))
+            degree = 1 + sum(size <= _AUTO_TERMS for size in sizes)
+        intercept = bool(_inputs.choice("fit_intercept", self.fit_intercept, True, False))
+        return Terms(rows.width, degree, crossed), intercept
+
+    def _prior(self) -> tuple[str, Precisions]:
+        options = {"prior_precision": self.prior_precision, "noise_precision": self.noise_precision}
+        given = Precisions(
+            *(None if x is None else _inputs.number(k, x, above=True) for k, x in options.items())
+        )
+        prior = _inputs.choice("prior", self.prior, "auto", "coef", "standardized")
+        if prior == "auto":
+            prior = "standardized" if given.prior is None else "coef"
+        return prior, given
+
+    def _candidates(self, stats: Statistics, intercept: bool) -> list[Terms]:
+        top = stats.basis.terms
+        if self.degree != "auto":
+            return [top]
+        # A curve that can pass through every point leaves nothing to tell the noise by.
+        higher = (top._replace(degree=k) for k in range(2, top.degree + 1))
+        return [top._replace(degree=1), *(t for t in higher if t.size + intercept < stats.weight)]
+
+    def _infer(self, rows: Rows, stats: Statistics, intercept: bool, again: bool) -> None:
+        """Set the fitted attributes. `again` says that `rows` are all the rows, to read again."""
+        prior, given = self._prior()
+        if given.noise is None and stats.weight < min(stats.count, 1 + intercept):
+            raise ValueError(
+                f"sample_weight adds up to {stats.weight:.3g}, but a weight counts observations, "
+                "and that is too few to estimate the noise; scale the weights to a mean of 1"
+            )
+        design = Design.of(stats, intercept, rows if again else None)
+        candidates = self._candidates(stats, intercept)
+        hypotheses = (
+            Hypothesis(design.only(terms), prior == "coef", intercept, given)
+            for terms in candidates
+        )
+        best = next(hypotheses)
+        evidences = [best.optimum.log_evidence]
+        for hypothesis in hypotheses:
+            evidences.append(hypothesis.optimum.log_evidence)
+            if evidences[-1] > best.optimum.log_evidence + _TIE:
+                best = hypothesis
+        posterior, terms = best.posterior(stats), best.design.basis.terms
+        if not again and posterior.error > 1e-6 and stats.count > 2 * terms.size:
+            warn(
+                AccuracyWarning,
+                "the rows so far are collinear or nearly so, and partial_fit cannot read them "
+                "again to settle the posterior; call fit on all the rows, or start with a piece "
+                "that spans the range of X",
+            )
+        squares = stats.target_squares if intercept else stats.about_zero()[2]
+        self._set_fitted(
+            rows.width,
+            rows.names,
+            coef_=per_target(rows, posterior.solution.coef.T),
+            intercept_=per_target(rows, posterior.solution.intercept),
+            sigma_=rows.backend.export(posterior.covariance),
+            prior_=prior,
+            prior_precision_=best.optimum.prior,
+            noise_precision_=best.optimum.noise,
+            log_evidence_=best.optimum.log_evidence,
+            degree_=terms.degree,
+            degrees_=[each.degree for each in candidates],
+            log_evidences_=evidences,
+            r2_=per_target(rows, r_squared(np.minimum(posterior.missed, squares), squares)),
+            _solution=posterior.solution,
+            _band=posterior.band,
+            _statistics=stats,
+        )
