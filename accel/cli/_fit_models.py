@@ -82,6 +82,7 @@ def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
         return models.NaiveBayes(discrete=discrete or None, **params)
     if model == "mlp":
         network = models.MLPRegressor if samples.classes is None else models.MLPClassifier
+        params["learning_rate_init"] = params.pop("learning_rate", None)
         return network(progress=True, **params)
     if "periods" in params:
         params.setdefault("n_components", len(params["periods"]))

@@ -16,6 +16,7 @@ from accel.cli._shared import print_json
 from accel.cli._table_options import given, refuse_overwriting
 from accel.data.table import Reading, open_table
 from accel.data.table_samples import Roles, Samples
+from accel.models import Stream
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,17 @@ def _check(job: Job, outputs: Outputs) -> None:
 
 
 def _read(job: Job) -> Samples:
+    try:
+        return _samples(job)
+    except ValueError as error:
+        if job.config is None or " --" not in str(error):
+            raise
+        raise ValueError(
+            f"{error}. `accel run` reads one variable per line; for options use `accel fit`"
+        ) from error
+
+
+def _samples(job: Job) -> Samples:
     table = open_table(job.table, job.reading)
     roles = Roles.choose(table, job.target, job.columns, job.categorical)
     return Samples(
@@ -171,9 +183,6 @@ def _fit(
         )
         if arrays is not None:
             return
-    if arrays is None:
-        from accel.models import Stream
-
     X, y = arrays or (Stream(samples.pieces, client=client), None)
     if outputs.trace and not watched:
         from accel.models._replay import record_descent

@@ -4,16 +4,19 @@ import difflib
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 # A table that is larger than this, as text or as Parquet's numbers, is read again at each pass.
 LARGE_BYTES = 256 << 20
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 8 << 20
 GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 # What R and pandas call a first column of row names that had no name of its own.
 ROW_NAME_TITLES = ("", "Unnamed: 0", "rownames", "row.names", "...1")
@@ -35,7 +38,7 @@ class Piece(NamedTuple):
     """Cells by column number, as numbers or still as text, and where each row is in the file."""
 
     columns: dict[int, pl.Series]
-    places: Sequence[int]
+    places: np.ndarray
 
 
 class Table:
@@ -69,15 +72,21 @@ class Table:
     def title(self, column: int) -> str:
         return f"column {column + 1}" + (f" ({self.names[column]!r})" if self.named else "")
 
-    @property
+    @cached_property
     def variables(self) -> list[int]:
         return [k for k in range(len(self.names)) if k not in self.row_names]
 
+    @cached_property
+    def _alike(self) -> dict[str, list[int]]:
+        alike: dict[str, list[int]] = {}
+        for k in self.variables:
+            alike.setdefault(folded(self.names[k]), []).append(k)
+        return alike
+
     def called(self, name: str) -> int | None:
         """The column of this name; failing that, of this name in another letter case."""
-        found = [k for k in self.variables if self.names[k] == name] or [
-            k for k in self.variables if self.names[k].casefold() == name.casefold()
-        ]
+        alike = self._alike.get(folded(name), [])
+        found = [k for k in alike if self.names[k] == name] or alike
         if len(found) > 1:
             raise ValueError(
                 f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named "
@@ -121,6 +130,11 @@ def listed(words: Sequence[object], most: int = 20) -> str:
     return ", ".join(map(repr, words[:most])) + more
 
 
+def folded(word: str) -> str:
+    """What stays the same when a word is typed in another letter case or form."""
+    return unicodedata.normalize("NFKC", word).casefold().strip()
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
@@ -138,7 +152,7 @@ class HeldTable(Table):
         self.names, self.named = names or numbered(len(columns)), names is not None
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
-        places = range(1, len(self.columns[0]) + 1)
+        places = np.arange(1, len(self.columns[0]) + 1)
         yield Piece({k: self.columns[k] for k in (*numbers, *texts)}, places)
 
 
@@ -160,7 +174,7 @@ class ParquetTable(Table):
             for k, name in enumerate(self.names)
             if name.startswith("__index_level_") or (k == 0 and name in ROW_NAME_TITLES)
         ]
-        self.text_columns = [k for k, n in enumerate(self.names) if not schema[n].is_numeric()]
+        self.text_columns = {k for k, n in enumerate(self.names) if not schema[n].is_numeric()}
         self.large = 8 * self._count * len(self.names) > LARGE_BYTES
 
     def _damaged(self, error: Exception) -> ValueError:
@@ -171,8 +185,8 @@ class ParquetTable(Table):
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
         wanted = [*numbers, *texts]
-        order = self._scan.collect_schema().names()
-        scan = self._scan.select(pl.nth([order.index(self.names[k]) for k in wanted]))
+        place = {name: k for k, name in enumerate(self._scan.collect_schema())}
+        scan = self._scan.select(pl.nth([place[self.names[k]] for k in wanted]))
         # Slices are asked for one by one, so nothing is read ahead of a slow fit.
         rows = max(1, 4 * PIECE_BYTES // (8 * len(wanted)))
         for start in range(0, self._count, rows):
@@ -180,7 +194,7 @@ class ParquetTable(Table):
                 frame = scan.slice(start, rows).collect()
             except pl.exceptions.PolarsError as error:
                 raise self._damaged(error) from error
-            places = range(start + 1, start + 1 + frame.height)
+            places = start + 1 + np.arange(frame.height)
             yield Piece(dict(zip(wanted, frame.get_columns(), strict=True)), places)
 
 

@@ -16,7 +16,7 @@ class Cells(NamedTuple):
     """Checked columns by number: Float64 or String, with null for a gap."""
 
     columns: dict[int, pl.Series]
-    places: Sequence[int]
+    places: np.ndarray
 
     def complete(self, needed: Sequence[int]) -> np.ndarray | None:
         """Which rows have all these columns; None if all rows do."""
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
             return self
         mask = pl.Series(kept)
         columns = {k: column.filter(mask) for k, column in self.columns.items()}
-        return Cells(columns, np.asarray(self.places)[kept].tolist())
+        return Cells(columns, self.places[kept])
 
 
 def read_cells(
@@ -71,10 +71,15 @@ def _text(table: Table, column: int, cells: pl.Series, gaps: Sequence[str]) -> p
 
 def _labels(table: Table, piece: Piece, column: int, gaps: Sequence[str]) -> pl.Series:
     cells = piece.columns[column]
-    text = _text(table, column, cells.fill_nan(None) if cells.dtype.is_float() else cells, gaps)
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    if cells.dtype != pl.String:
+        cells = _text(table, column, cells, gaps)
+    spellings = cells.drop_nulls().unique()
     # 4 and 4.0 are one category: programs write either, as a column has gaps or not.
-    text = text.str.replace(rf"^(-?[0-9]+){re.escape(table.decimal)}0+$", "${1}")
-    return text.set(text.is_in(list(gaps)).fill_null(False), None) if gaps else text
+    labels = _text(table, column, spellings, gaps).str.normalize("NFC")
+    labels = labels.str.replace(rf"^(-?[0-9]+){re.escape(table.decimal)}0+$", "${1}")
+    labels = _text(table, column, labels, gaps)
+    return cells if labels.equals(spellings) else cells.replace(spellings, labels)
 
 
 def _numbers(
@@ -91,6 +96,7 @@ def _numbers(
     else:
         text = _text(table, column, cells, gaps)
         spelled = text.str.replace_many([",", "."], [".", ","]) if table.decimal == "," else text
+        spelled = spelled.str.replace_all("−", "-", literal=True)  # as typeset text has it
         values = spelled.cast(pl.Float64, strict=False)
         if values.null_count() > text.null_count():
             row = (values.is_null() & text.is_not_null()).arg_true()[0]
@@ -117,7 +123,8 @@ def _not_a_number(
         cure += f"Pass --decimal {other!r} if it is not, and write no thousands marks"
     else:
         gap = f"If it marks a gap, pass --na-values {shown}"
-        cure = f"{cures[column]}. {gap}" if column in cures else gap
+        wordy = column in cures and column in table.text_columns
+        cure = f"{cures[column]}. {gap}" if wordy else f"Correct it. {gap}"
     return ValueError(
         f"{table.where(place, column)}: {shown} is not a number. {cure}{table.advice(place)}"
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from accel.data.table import ROW_NAME_TITLES, counted
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
+_NUMBER = re.compile(r"[+−-]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
 # A spreadsheet's error value in the first column is a cell, and must not vanish as a comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!|#{3,}[,;\t])")
 
@@ -135,8 +135,6 @@ def _counts_rows(rows: Sequence[Row]) -> bool:
 def names_in(row: Row, below: Sequence[Row], shape: Shape, separator: str) -> list[str] | None:
     """The column names, if this row could be the header of those below."""
     cells = row.cells
-    if cells == ["", *map(str, range(shape.width - 1))] and _counts_rows(below):
-        return cells  # pandas' own names for its index and columns
     if any(is_number(cells[k]) for k in shape.numeric if k < len(cells)):
         return None
     filled = sum(map(bool, cells))
@@ -159,6 +157,8 @@ def find_header(
     rows: Sequence[Row], shape: Shape, separator: str, gaps: Collection[str]
 ) -> tuple[int, list[str]] | None:
     """The header's place among `rows`, and its names. What is above it is a title."""
+    if rows[0].cells == ["", *map(str, range(shape.width - 1))] and _counts_rows(rows[1:]):
+        return 0, rows[0].cells  # pandas' own names for its index and columns
     first = next((k for k, row in enumerate(rows) if holds_data(row, shape, gaps)), None)
     top = rows[: 20 if first is None else first]
     found = [

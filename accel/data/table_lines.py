@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
 from accel.data import table as sizes
@@ -17,6 +18,7 @@ from accel.data.table import HeldTable, Piece, Reading, Table, counted, numbered
 from accel.data.table_layout import Row, Shape, is_comment, is_number
 
 _LONGEST_CELL = 1000  # lines
+MOST_VARIABLE_LINES = 20_000
 
 
 @dataclass
@@ -71,12 +73,16 @@ class VariableLines(HeldTable):
         reading: Reading,
         titled: bool,
     ) -> None:
-        self._lines, columns = [], []
-        for number, text in file.content_lines(head[0].line):
-            self._lines.append(number)
-            columns.append(self._cells(f"{file.path}, line {number}", text, separator))
-        filled = [(column != "").arg_true().max() or 0 for column in columns]
-        count = max(filled) + 1  # type: ignore[operator,type-var]
+        lines = list(islice(file.content_lines(head[0].line), MOST_VARIABLE_LINES + 1))
+        if len(lines) > MOST_VARIABLE_LINES:
+            raise ValueError(
+                f"{file.path} has over {MOST_VARIABLE_LINES:,} lines, the limit with one variable "
+                "per line; if each line is a sample, pass --layout samples"
+            )
+        self._lines = [number for number, _ in lines]
+        columns = [self._cells(f"{file.path}, line {n}", text, separator) for n, text in lines]
+        filled = [sum((column != "").arg_true().tail(1)) for column in columns]
+        count = max(filled) + 1  # trailing separators add no samples
         longest = self._lines[filled.index(count - 1)]
         self._skipped = int(layouts.labelled(head, reading.gaps))
         for number, column in zip(self._lines, columns, strict=True):
@@ -88,9 +94,9 @@ class VariableLines(HeldTable):
                 )
         names = [column[0] for column in columns] if self._skipped else None
         super().__init__(str(file.path), [c[self._skipped : count] for c in columns], names)
-        self.text_columns = [
+        self.text_columns = {
             k for k, column in enumerate(self.columns) if not any(map(is_number, column[:100]))
-        ]
+        }
         self.decimal, self._spelling = decimal, _spelling(separator, decimal, titled)
 
     @staticmethod
@@ -121,7 +127,7 @@ class SampleLines(Table):
     def __init__(
         self,
         file: TextFile,
-        first_line: int,
+        first: Row,
         names: list[str] | None,
         shape: Shape,
         separator: str,
@@ -133,10 +139,10 @@ class SampleLines(Table):
         self.row_names = layouts.row_name_columns(names or [])
         spare = numbered(len(names) if names else shape.width)
         self.names = [" ".join(a.split()) or b for a, b in zip(names or spare, spare, strict=True)]
-        self.text_columns = [k for k in range(len(self.names)) if k not in shape.numeric]
+        self.text_columns = set(range(len(self.names))) - set(shape.numeric)
         self.large = file.content is None and file.path.stat().st_size > sizes.LARGE_BYTES
         self.titled = titled
-        self._file, self._first_line, self._separator = file, first_line, separator
+        self._file, self._first, self._separator = file, first, separator
         self._fields, self._gaps = max(shape.fields, len(self.names)), reading.gaps
 
     def describe(self) -> str:
@@ -149,19 +155,22 @@ class SampleLines(Table):
         return f"{self.source}, line {place}, {self.title(column)}"
 
     def advice(self, place: int) -> str:
-        if place != self._first_line:
+        if place != self._first.line or (self.named and any(map(is_number, self._first.cells))):
             return ""
         units = "; if it holds units, start it with '# '" * self.named
         return f". If this line is the header, pass --header-line {place}{units}"
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
-        line, wanted = self._first_line, [*numbers, *texts]
+        line, wanted = self._first.line, [*numbers, *texts]
         with self._file.open() as file:
             for *_, end in islice(self._file.lines(), line - 1):
                 file.seek(end)
             while data := _whole_rows(file):
-                piece = self._regular(data, line, numbers, wanted)
-                count = len(piece.places) if piece else len(data.splitlines())
+                padded = data.endswith((b"\n\n", b"\n\r\n"))
+                piece = self._regular(
+                    data.rstrip(b"\r\n") if padded else data, line, numbers, wanted
+                )
+                count = len(piece.places) if piece and not padded else len(data.splitlines())
                 yield piece or self._irregular(data, line, wanted)
                 line += count
 
@@ -187,11 +196,12 @@ class SampleLines(Table):
         except pl.exceptions.PolarsError:
             return None
         columns, width = frame.get_columns(), len(self.names)
-        if b'"' in data and frame.height != data.count(b"\n") + (not data.endswith(b"\n")):
-            return None
+        if b'"' in data:  # a cell may span lines, or have a space before its quote
+            if frame.height != data.count(b"\n") + (not data.endswith(b"\n")):
+                return None
+            if any(c.dtype == pl.String and c.str.contains(r'^\s+"').any() for c in columns):
+                return None
         if any(spare.null_count() < frame.height for spare in columns[width:]):
-            return None
-        if any(c.dtype == pl.String and c.str.contains(r'^\s+"|\r').any() for c in columns):
             return None
         # polars gives the same nulls for a gap, a short row and a blank line.
         if self._separator == " " and any(column.has_nulls() for column in columns[:width]):
@@ -199,9 +209,9 @@ class SampleLines(Table):
         if columns[width - 1].has_nulls():
             marks = data.count(self._separator.encode())
             blank = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-            if blank or b'"' in data or marks != frame.height * (self._fields - 1):
+            if blank or marks != frame.height * (self._fields - 1):
                 return None
-        return Piece({k: columns[k] for k in wanted}, range(line, line + frame.height))
+        return Piece({k: columns[k] for k in wanted}, line + np.arange(frame.height))
 
     def _irregular(self, data: bytes, line: int, wanted: Sequence[int]) -> Piece:
         """A piece with comments, blank lines, padding or a fault, read line by line."""
@@ -221,7 +231,7 @@ class SampleLines(Table):
         rows, places, width = [], [], len(self.names)
         try:
             for cells in reader:
-                if "".join(cells).strip():
+                if "".join(cells).strip() or (width == 1 and cells == [""]):  # a quoted gap
                     if len(cells) < width or "".join(cells[width:]).strip():
                         raise self._ragged(started, cells)
                     rows.append(cells)
@@ -231,7 +241,8 @@ class SampleLines(Table):
             raise ValueError(
                 f"{self.source}, line {started} has a quote out of place or never closed ({error})"
             ) from None
-        return Piece({k: pl.Series([r[k] for r in rows], dtype=pl.String) for k in wanted}, places)
+        columns = {k: pl.Series([row[k] for row in rows], dtype=pl.String) for k in wanted}
+        return Piece(columns, np.array(places, "int64"))
 
     def _check_comment(self, number: int, text: str) -> None:
         if 0 in self.text_columns and re.match(r"#[^\s#]", text):

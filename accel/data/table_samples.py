@@ -1,5 +1,6 @@
 """The training samples in a table: which columns, checked and counted, whole or in pieces."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from accel.data import table as sizes
-from accel.data.table import Table, counted, listed
+from accel.data.table import Table, counted, folded, listed
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
 from accel.data.table_recipe import Recipe, codes
 
@@ -82,7 +83,7 @@ class Samples:
             target=table.names[roles.target] if table.named else "y",
             categories={table.names[k]: labels for k, labels in found.items()},
             named=table.named,
-            places=[table.variables.index(k) for k in roles.inputs],
+            places=np.searchsorted(table.variables, roles.inputs).tolist(),
             width=len(table.variables),
             gaps=list(gaps),
             coded=takes_gaps,
@@ -130,7 +131,21 @@ class Samples:
         if not self.count:
             why = f": each of its {counted(self.dropped, 'row')} has a gap" * bool(self.dropped)
             raise ValueError(f"{self.table.source} has no rows to fit{why}")
+        for k, labels in found.items():
+            self._warn_of_twins(k, labels)
         return {k: _in_order(labels) for k, labels in found.items()}
+
+    def _warn_of_twins(self, column: int, labels: set[str]) -> None:
+        """`aa` and `Aa` can be two things, so they are not merged; but often they are a slip."""
+        seen: dict[str, str] = {}
+        for label in sorted(labels):
+            if (twin := seen.setdefault(folded(label).rstrip("."), label)) != label:
+                warnings.warn(
+                    f"{self.table.source}, {self.table.title(column)}: {twin!r} and {label!r} "
+                    "count as two categories; spell them alike if they are one",
+                    stacklevel=1,
+                )
+                return
 
     def _hold(self, cells: Cells) -> None:
         if not self.table.large:
