@@ -1,0 +1,129 @@
+"""Image files: finding them in folders, and reading their pixels."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+FilePath = str | os.PathLike[str]
+MNIST_SHAPE = (28, 28)
+
+# Raster formats only: Pillow would hand a PostScript file to an outside program.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|jp2|avif)", re.I)
+_LUMA = np.array([0.299, 0.587, 0.114], "float32")
+
+
+def read_image(path: FilePath) -> np.ndarray:
+    """The pixels of an image file, turned as its EXIF data says.
+
+    Returns `(height, width)` for grey, `(height, width, 3)` for colour and `(height, width, 4)`
+    for anything with transparency. The type is uint8, unless the file holds deeper greys.
+    """
+    Image.init()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
+    with open(path, "rb") as file:
+        try:
+            with Image.open(file, formats=formats) as image:
+                ImageOps.exif_transpose(image, in_place=True)
+                pixels = _pixels(image)
+        except Image.UnidentifiedImageError as error:
+            raise ValueError(
+                f"{path} is not an image, or is damaged; need one of {', '.join(formats)}"
+            ) from error
+        except Image.DecompressionBombError as error:
+            raise ValueError(f"{path} is too large; crop it or scale it down. {error}") from error
+        except (OSError, SyntaxError, ValueError, EOFError) as error:
+            raise ValueError(f"{path} is a damaged image ({error}); replace it") from error
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ValueError(f"{path} holds NaN or infinity; need finite pixels")
+    return pixels
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # converting these would clip them at 255
+        deep = np.asarray(image)
+        return deep.astype(deep.dtype.newbyteorder("="), copy=False)
+    if image.has_transparency_data:
+        return np.asarray(image.convert("RGBA"))
+    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    """One value a pixel, from any result of `read_image`: the brightness, or for ink on a
+    transparent ground, whatever its colour, the opacity."""
+    if pixels.ndim == 2:
+        return pixels
+    if pixels.dtype == "uint8":
+        grey = np.asarray(Image.fromarray(pixels).convert("L"))
+    else:
+        grey = pixels[..., :3] @ _LUMA
+    return grey if pixels.shape[2] == 3 else _without_transparency(grey, pixels[..., 3])
+
+
+def _without_transparency(grey: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    if alpha.min() == alpha.max():
+        return grey if alpha.max() else alpha
+    solid = alpha > alpha.max() / 2
+    shown = grey[solid].astype("float32")
+    box = np.count_nonzero(solid.any(axis=0)) * np.count_nonzero(solid.any(axis=1))
+    if shown.size < 0.75 * box or np.ptp(shown) <= 0.15 * shown.max():
+        return alpha
+    # What shows is a card with something drawn on it: let the card fill the picture.
+    return np.where(solid, grey, np.median(shown).astype(grey.dtype))
+
+
+def image_files(folder: FilePath) -> list[Path]:
+    """The images in a folder and below it, with 2.png before 10.png. Warns of other files."""
+    images, others = list_files(folder)
+    warn_skipped(others)
+    if not images:
+        raise ValueError(f"{folder} holds no image files (such as .png or .jpg)")
+    return images
+
+
+def list_files(folder: FilePath) -> tuple[list[Path], list[Path]]:
+    """The images in a folder and below it, and the hidden or other entries that are not."""
+    images: list[Path] = []
+    others: list[Path] = []
+    for path in _walk(Path(folder), ()):
+        wanted = not is_hidden(path) and _SUFFIX.fullmatch(path.suffix) and path.is_file()
+        (images if wanted else others).append(path)
+    return images, others
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    above = (*above, folder.resolve())  # a link may lead back up
+    for path in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
+        if path.is_dir() and not is_hidden(path) and path.resolve() not in above:
+            yield from _walk(path, above)
+        else:
+            yield path
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name == "__MACOSX"
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if k % 2 else part for k, part in enumerate(parts)], name
+
+
+def printable(name: FilePath) -> str:
+    """A file's name as text that can be written anywhere, even if it is not valid UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def warn_skipped(paths: Sequence[Path]) -> None:
+    warn_about(paths, "skipped as hidden or not an image")
+
+
+def warn_about(paths: Sequence[Path], what: str) -> None:
+    if paths:
+        more = f" and {len(paths) - 3:,} more" * (len(paths) > 3)
+        warnings.warn(f"{what}: {', '.join(map(printable, paths[:3]))}{more}", stacklevel=3)
