@@ -1,0 +1,258 @@
+"""`PCA`: the eigenvectors of the shared statistics' Gram matrix."""
+
+import numbers
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, computing
+from accel.models import _inputs
+from accel.models._estimator import Estimator
+from accel.models._rows import Rows, training_rows
+from accel.models._solution import Solution
+from accel.models._statistics import EPS, Statistics, gather
+from accel.models._terms import MOST_TERMS, Basis, Terms
+from accel.models._wide import _inner_products
+
+_MANY_INPUTS = 256  # from here, float32 products or the space of the rows save real time
+# The smallest variance, as a share of the largest, that each route gives to about six digits.
+_FLOAT32_REACH = 1e-3
+_FLOAT64_REACH = 1e-10
+
+
+class _Axes(NamedTuple):
+    """Principal axes through `centre + offset`, which are kept apart for the sake of its digits."""
+
+    centre: np.ndarray
+    offset: np.ndarray
+    squares: np.ndarray  # the sum of squares along every axis, falling
+    components: np.ndarray  # (kept, inputs)
+    noise: Any  # the sum of squares that rounding alone may leave along a component
+    samples: int
+    stats: Statistics | None
+
+
+@stored
+class PCA(Estimator):
+    """Principal component analysis, with scikit-learn's attributes and signs.
+
+    Options:
+        n_components: how many to keep; or a share of the variance, between 0 and 1; None keeps all.
+        whiten: scale each component's scores to a variance of one.
+
+    After `fit`: `components_`, `mean_`, `explained_variance_`, `explained_variance_ratio_`,
+    `singular_values_`, `noise_variance_`, `n_components_` and `n_samples_`.
+    """
+
+    components_: Array
+    mean_: Array
+    explained_variance_: Array
+    explained_variance_ratio_: Array
+    singular_values_: Array
+    noise_variance_: float
+    n_components_: int
+    n_samples_: int
+    _forward: Solution
+    _stretch: np.ndarray  # `_forward.weights * _stretch` leads back
+    _mean: np.ndarray
+    _statistics: Statistics | None
+
+    def __init__(self, n_components: int | float | None = None, *, whiten: bool = False) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of `X`, of shape `(samples, features)`. `y` is ignored."""
+        with training_rows(X, None, None, None) as rows:
+            many = rows.in_memory and rows.width >= _MANY_INPUTS
+            most = min(rows.count(), rows.width) if rows.in_memory else rows.width
+            self._check_options(most, "the fewer of X's samples and features")
+            if many and most < rows.width and most <= MOST_TERMS:
+                return self._keep(rows, self._of_wide(rows))
+            if many and rows.dtype == "float32" and self.n_components is not None:
+                axes = self._of_statistics(_gather(rows, "float32"))
+                if _within(axes.squares, len(axes.components), _FLOAT32_REACH):
+                    return self._keep(rows, axes)
+            return self._keep(rows, self._of_statistics(_gather(rows)))
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows: the result is that of one `fit` on all the rows so far."""
+        with training_rows(X, None, None, None) as rows:
+            self._check_options(rows.width, "X's features")
+            if not self.__sklearn_is_fitted__():
+                return self._keep(rows, self._of_statistics(_gather(rows)))
+            self._check_columns(rows.width, rows.names)
+            if self._statistics is None:
+                raise ValueError(
+                    "this model kept no statistics to add rows to, for it was fitted on more "
+                    "features than samples; start a new model with partial_fit"
+                )
+            rows.names = getattr(self, "feature_names_in_", None)
+            return self._keep(rows, self._of_statistics(self._statistics.merged(_gather(rows))))
+
+    def transform(self, X: Any) -> Array:
+        """Each row's score on each component: float32 for float32 inputs, else float64."""
+        with computing(X=X) as backend:
+            X = self._query(backend, X)
+            return self._forward.predict(backend, X)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(X).transform(X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The points, in the original features, that have the scores `X`."""
+        self._require_fit()
+        with computing(X=X) as backend:
+            X = _inputs.matrix(backend, X, min_rows=0)
+            if X.shape[1] != self.n_components_:
+                raise ValueError(
+                    f"X has {X.shape[1]} columns; need one for each of the "
+                    f"{self.n_components_} components"
+                )
+            origin = Basis(Terms(X.shape[1]), np.zeros(X.shape[1]), None)
+            weights = (self._forward.weights * self._stretch).T
+            return Solution.of(origin, weights, self._mean, np.ones(1)).predict(backend, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` returns: pca0, pca1 and so on."""
+        self._require_fit()
+        return np.array([f"pca{k}" for k in range(self.n_components_)], dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
+        return tags
+
+    def _check_options(self, most: int, meaning: str) -> None:
+        _inputs.choice("whiten", self.whiten, False, True)
+        wanted = self.n_components
+        whole = isinstance(wanted, numbers.Integral) and 1 <= int(wanted) <= most
+        share = isinstance(wanted, numbers.Real) and 0 < float(wanted) < 1
+        if not (wanted is None or whole or share):
+            raise ValueError(
+                f"n_components is {wanted!r}; need None, a share between 0 and 1, or a whole "
+                f"number from 1 to {most} ({meaning})"
+            )
+
+    def _kept(self, squares: np.ndarray, count: int) -> int:
+        wanted, most = self.n_components, min(count, len(squares))
+        if wanted is None:
+            return most
+        if wanted >= 1:
+            return int(wanted)
+        return min(int((np.cumsum(squares) <= wanted * squares.sum()).sum()) + 1, most)
+
+    def _of_statistics(self, stats: Statistics) -> _Axes:
+        unit = stats.basis.unit
+        gram = stats.gram if stats.basis.scale is None else stats.gram * unit * unit[:, None]
+        if not np.isfinite(gram.trace()):
+            raise ValueError("X is so large that its squares overflow; divide it by a constant")
+        squares, vectors = _falling(gram)
+        kept, spread = self._kept(squares, stats.count), gram.diagonal()
+        graded = ((spread > 0) & (spread < _FLOAT64_REACH * squares[0])).any()
+        noise = len(gram) * EPS * squares[0]
+        if graded and not _within(squares, kept, _FLOAT64_REACH):
+            squares, vectors = _of_graded(gram)
+            noise = len(gram) * EPS * (vectors[:kept] ** 2 @ spread + noise)
+        centre, offset = stats.basis.centre, stats.mean * unit
+        return _Axes(centre, offset, squares, vectors[:kept], noise, stats.count, stats)
+
+    def _of_wide(self, rows: Rows) -> _Axes:
+        """With fewer rows than columns, the rows' inner products are the smaller matrix."""
+        X, backend = rows.sample(rows.count())[0], rows.backend
+        centre, Z = X[0].copy(), X - X[0]
+        offset = Z.mean(axis=0)
+        Z -= offset
+        (inner,) = backend.sum_blocks(
+            _inner_products, None, [Z.T], None, rows=backend.block_rows(8 * len(Z), 4096)
+        )
+        if not np.isfinite(inner.trace()):
+            rows.explain_non_finite()
+        squares, vectors = _falling(inner)
+        kept = self._kept(squares, len(Z))
+        filled = min(kept, len(Z) - 1)  # centring leaves the last axis empty
+        if filled and _within(squares, filled, 1e-7):
+            components = (vectors[:filled] / np.sqrt(squares[:filled, None])) @ Z
+            squares[-1] = 0
+            if filled < kept:
+                components = np.vstack([components, _at_right_angles(components)])
+        else:
+            vectors, singular, _ = np.linalg.svd(Z.T, full_matrices=False)
+            squares, components = singular**2, vectors.T[:kept]
+        noise = (rows.width * EPS) ** 2 * squares[0]
+        return _Axes(centre, offset, squares, components, noise, len(Z), None)
+
+    def _keep(self, rows: Rows, axes: _Axes) -> Self:
+        kept, freedom = len(axes.components), max(axes.samples - 1, 1)
+        largest = np.abs(axes.components).argmax(axis=1)
+        components = axes.components * np.sign(axes.components[np.arange(kept), largest, None])
+        variances = axes.squares / freedom
+        variance, others = variances[:kept], variances[kept : axes.samples]
+        deviation, stretch, weights = np.sqrt(variance), np.ones(kept), components.T
+        if self.whiten:  # which must not blow up the rounding noise along an empty axis
+            stretch = np.where(variance > axes.noise / freedom, variance, 1)
+            weights, deviation = weights / np.sqrt(stretch), deviation / np.sqrt(stretch)
+        basis = Basis(Terms(rows.width), axes.centre, None)
+        public = {
+            "components_": components,
+            "mean_": axes.centre + axes.offset,
+            "explained_variance_": variance,
+            "explained_variance_ratio_": variance / (variances.sum() or 1),
+            "singular_values_": np.sqrt(axes.squares[:kept]),
+        }
+        self._set_fitted(
+            rows.width,
+            rows.names,
+            **{name: rows.backend.export(value.copy()) for name, value in public.items()},
+            noise_variance_=float(others.mean()) if len(others) else 0.0,
+            n_components_=kept,
+            n_samples_=axes.samples,
+            _forward=Solution.of(basis, weights, -axes.offset @ weights, deviation),
+            _mean=public["mean_"],
+            _stretch=stretch,
+            _statistics=axes.stats,
+        )
+        return self
+
+
+def _gather(rows: Rows, dtype: str = "float64") -> Statistics:
+    if rows.width > MOST_TERMS:
+        raise ValueError(
+            f"X has {rows.width:,} features; the limit is {MOST_TERMS:,}, unless one call of fit "
+            "gets no more samples than that"
+        )
+    return gather(rows, Terms(rows.width), dtype=dtype)
+
+
+def _falling(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues from the largest down, and eigenvectors as rows."""
+    values, vectors = np.linalg.eigh(gram)
+    return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+def _within(squares: np.ndarray, kept: int, reach: float) -> bool:
+    return bool(squares[kept - 1] > reach * squares[0])
+
+
+def _of_graded(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`_falling` for columns of very different size, whose small axes it would round away.
+
+    The correlations give a square root of the matrix, which spans half as many digits.
+    """
+    length = np.sqrt(np.maximum(gram.diagonal(), 0))
+    unit, order = np.where(length > 0, length, 1), np.argsort(-length)
+    values, vectors = _falling(gram / unit / unit[:, None])
+    _, singular, axes = np.linalg.svd((np.sqrt(values)[:, None] * vectors * length)[:, order])
+    return singular**2, axes[:, np.argsort(order)]
+
+
+def _at_right_angles(components: np.ndarray) -> np.ndarray:
+    """A unit vector that is orthogonal to these, which are fewer than their length."""
+    least = np.vecdot(components.T, components.T).argmin()
+    vector = -components[:, least] @ components
+    vector[least] += 1
+    return vector / np.linalg.norm(vector)
