@@ -1,30 +1,89 @@
 """`accel mnist`."""
 
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from accel.cli._shared import on_backend, print_json
+
+if TYPE_CHECKING:
+    from accel.study import Study
 
 
 @click.command()
 @click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of IDX files to use in place of MNIST.",
+    help="Use this folder in place of MNIST: IDX files, or one folder of images for each class.",
+)
+@click.option(
+    "--report",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write an HTML report and its figures into this folder.",
+)
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Store the best model in this file, for `accel predict`.",
 )
 @on_backend
-def mnist(data: Path | None, as_json: bool) -> None:
-    """Extract the features of every digit, then train and test."""
+def mnist(data: Path | None, report: Path | None, save: Path | None, as_json: bool) -> None:
+    """Extract the features of every digit, then train and test four classifiers."""
+    import accel
+    from accel._files import replacing
     from accel.study import run_study
 
-    result = run_study(data, lambda stage: click.echo(f"{stage} ...", err=True))
+    def announce(stage: str) -> None:
+        click.echo(f"{stage} ...", err=True)
+
+    if data is None:
+        read = accel.load_mnist
+    else:
+        from accel.data.folders import load_dataset
+
+        read = partial(load_dataset, data)
+    if report is not None:
+        _require_writable(report)
+    with ExitStack() as stack:
+        if report is not None and save is not None and report.resolve() == save.parent.resolve():
+            report.mkdir(parents=True, exist_ok=True)
+        draft = None if save is None else stack.enter_context(replacing(save))
+        study = run_study(read, announce)
+        if draft is not None:
+            accel.save(study.classifier, draft)
     if as_json:
-        print_json(result)
-        return
-    click.echo(f"{result['images']:,} images; backend {result['backend']} on {result['device']}\n")
-    for stage, seconds in result["seconds"].items():
-        click.echo(f"{stage:<20}{seconds:7.3f} s")
-    click.echo()
-    for name, model in result["models"].items():
-        click.echo(f"{name:<20}{model['accuracy']:8.2%} correct")
+        print_json(study.summary())
+    else:
+        _print_tables(study)
+    if save is not None:
+        click.echo(f"Saved the normal_equation model to {save}", err=True)
+    if report is not None:
+        from accel.report import write_report
+
+        announce("report")
+        click.echo(f"Wrote {write_report(study, report)}", err=True)
+
+
+def _require_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written, without making it."""
+    from tempfile import TemporaryFile
+
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OSError(error.errno, f"cannot be written ({error.strerror})", str(folder)) from error
+
+
+def _print_tables(study: "Study") -> None:
+    click.echo(f"{study.images:,} images; backend {study.backend} on {study.device}\n")
+    for stage, seconds in (study.seconds | {"total": sum(study.seconds.values())}).items():
+        click.echo(f"{stage:<20}{seconds:8.3f} s")
+    click.echo(f"\n{'':<20}{'accuracy':>10}{'mistakes':>10}{'certainty':>11}")
+    for name, outcome in study.models.items():
+        mistakes = outcome.confusion.sum() - outcome.confusion.trace()
+        sure = "" if outcome.certainty is None else f"{outcome.certainty:11.2%}"
+        click.echo(f"{name:<20}{outcome.accuracy:10.2%}{mistakes:10,}{sure}")

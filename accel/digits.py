@@ -1,0 +1,157 @@
+"""A digit recogniser: the feature recipe and its model, as one estimator over images."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, Backend, computing, host_array, on_host
+from accel.features import direction_histograms
+from accel.models import PCA, LeastSquaresClassifier, _inputs
+from accel.models._estimator import Classifier
+
+MOST_PRODUCTS = 10_000
+# These two, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py.
+# Products of components are small beside the histograms; times `GAIN`, they suit the same penalty.
+GAIN = 4.0
+# Products are ranked by `(i + HEAD_START) * (j + HEAD_START)`, which pairs a strong component
+# with many weak ones before it pairs two weak ones.
+HEAD_START = 10
+
+
+def ranked_pairs(components: int, count: int, head_start: float = HEAD_START) -> np.ndarray:
+    """The `count` most promising pairs of components, as two rows of indices."""
+    pairs = np.array(np.triu_indices(components), "int32")
+    return pairs[:, np.argsort((pairs + head_start).prod(axis=0), kind="stable")[:count]]
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class QuadraticRecipe:
+    """Adds products of principal components to the histograms."""
+
+    pca: PCA
+    pairs: np.ndarray  # (2, products)
+    gain: float
+
+    @classmethod
+    def of(cls, histograms: Array, products: int) -> "QuadraticRecipe":
+        if _inputs.whole("n_products", products) > MOST_PRODUCTS:
+            raise ValueError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
+        pairs = ranked_pairs(min(histograms.shape), products)
+        pca = PCA(int(pairs.max()) + 1).fit(histograms)
+        pca._statistics = None  # only partial_fit needs them, and they are most of its size
+        return cls(pca, pairs, GAIN)
+
+    def terms(self, histograms: Array) -> Array:
+        """The histograms, then the products; float32."""
+        with computing(histograms=histograms) as backend:
+            return backend.map_blocks(
+                _with_products,
+                self.gain,
+                [histograms, self.pca.transform(histograms)],
+                [backend.asarray(index) for index in self.pairs],
+                rows=backend.block_rows(8 * (histograms.shape[1] + self.pairs.shape[1])),
+            )
+
+
+def _with_products(
+    backend: Backend, gain: float, histograms: Array, scores: Array, first: Array, second: Array
+) -> Array:
+    # With the batch as the last axis, picking a factor copies one long row.
+    scores = backend.packed(scores.T, "float32")
+    products = backend.take_rows(scores * gain, first)
+    products *= backend.take_rows(scores, second)
+    return backend.xp.concat([backend.astype(histograms, "float32"), products.T], axis=1)
+
+
+@stored
+class DigitClassifier(Classifier):
+    """Classifies images `(count, height, width)` of bright ink on a background of zero.
+
+    Each image is deskewed and described by its direction histograms. A `LeastSquaresClassifier` is
+    fitted to those, and to `n_products` products of two of their principal components. `alpha`,
+    `solver` and `tol` are that classifier's.
+
+    After `fit`: `classes_`, `image_shape_`, `recipe_` and `model_`.
+    """
+
+    image_shape_: tuple[int, int]
+    recipe_: QuadraticRecipe
+    model_: LeastSquaresClassifier
+
+    def __init__(
+        self,
+        *,
+        n_products: int = 900,
+        alpha: float = 0.03,
+        solver: str = "normal",
+        tol: float = 0.1,
+    ) -> None:
+        self.n_products = n_products
+        self.alpha = alpha
+        self.solver = solver
+        self.tol = tol
+
+    def fit(self, images: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from images and one label, a number or a text, for each."""
+        images = image_stack(images)
+        if not images.shape[0] or np.shape(y)[:1] != images.shape[:1]:
+            raise ValueError(
+                f"there are {images.shape[0]:,} images and labels of shape {np.shape(y)}; need at "
+                "least one image, and one label for each"
+            )
+        histograms = direction_histograms(images)
+        recipe = QuadraticRecipe.of(histograms, self.n_products)
+        return self.fit_terms(recipe.terms(histograms), y, recipe, images.shape[1:], sample_weight)
+
+    def decision_function(self, images: Any) -> Array:
+        """`(count, classes)` scores, near 1 for the right class and near 0 for the others."""
+        self._require_fit()
+        histograms = direction_histograms(image_stack(images, self.image_shape_))
+        return self.score_terms(self.recipe_.terms(histograms))
+
+    def _class_scores(self, backend: Backend, X: Any) -> Array:
+        return self.decision_function(X)
+
+    # The last steps of those two, for a caller who shares the features among several models.
+
+    def fit_terms(
+        self,
+        terms: Array,
+        y: Any,
+        recipe: QuadraticRecipe,
+        shape: tuple[int, ...],
+        sample_weight: Any = None,
+    ) -> Self:
+        """Fit to `recipe.terms(histograms)` of images whose size is `shape`."""
+        model = LeastSquaresClassifier(alpha=self.alpha, solver=self.solver, tol=self.tol)
+        model.fit(terms, y, sample_weight)
+        model._statistics = None  # as for the PCA
+        self._set_fitted(
+            shape[0] * shape[1],
+            None,
+            image_shape_=tuple(shape),
+            classes_=model.classes_,
+            recipe_=recipe,
+            model_=model,
+        )
+        return self
+
+    def score_terms(self, terms: Array) -> Array:
+        """`decision_function`, given the terms."""
+        with computing(terms=terms) as backend:
+            return self.model_._class_scores(backend, terms)
+
+
+def image_stack(images: Any, size: tuple[int, ...] | None = None) -> Array:
+    """`images`, checked to be `(count, *size)` and, on the host, finite."""
+    images = host_array(images) if on_host(images) else images
+    if images.ndim != 3 or (size is not None and tuple(images.shape[1:]) != size):
+        wanted = "height, width" if size is None else f"{size[0]}, {size[1]}"
+        raise ValueError(f"images has shape {images.shape}; need (count, {wanted})")
+    if on_host(images) and images.dtype.kind == "f":
+        for place in np.flatnonzero(~np.isfinite(images).all(axis=(1, 2)))[:1]:
+            raise ValueError(f"image {place} contains NaN or infinity; need finite pixels")
+    return images
