@@ -15,7 +15,7 @@ _MOST_ROWS = 200  # of a printed table; JSON has them all
 _ATTRIBUTES = {
     "linear": "intercept coef intercept_stderr coef_stderr r2 residual_std rank",
     "bayesian": "intercept coef r2 degree log_evidence prior_precision noise_precision",
-    "sinusoidal": "periods amplitudes phases intercept",
+    "sinusoidal": "periods amplitudes phases intercept trend_coef r2 residual_std",
     "logistic": "classes intercept coef",
     "mlp": "classes",
     "naive-bayes": "classes class_prior",

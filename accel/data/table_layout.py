@@ -149,7 +149,9 @@ def names_in(row: Row, below: Sequence[Row], shape: Shape, separator: str) -> li
 def _has_row_names(rows: Sequence[Row], shape: Shape, separator: str) -> bool:
     if len({row.cells[0] for row in rows}) < len(rows):
         return False
-    counting = separator != " " and _counts_rows(rows)
+    # The extra field could instead come from a title's words, or from a decimal comma.
+    pointed = any("." in cell for row in rows for cell in row.cells)
+    counting = separator != " " and (separator != "," or pointed) and _counts_rows(rows)
     return counting or 0 not in shape.numeric or all(row.quoted for row in rows)
 
 
@@ -200,13 +202,23 @@ def refuse_doubtful_start(source: str, rows: Sequence[Row], start: int, separato
             f"{first.line} has {counted(first.fields, 'field')}. Give each column a name, or pass "
             f"--header-line 0 if line {above.line} is a title"
         )
-    later = [cell for row in rows[start + 1 :] for cell in row.cells]
-    counting = first.cells == [str(k) for k in range(max(2, first.fields))]
-    if counting and later and all("." in cell for cell in later):
+    if _numbers_as_names(first, rows[start + 1 :]):
         raise ValueError(
-            f"{source}, line {first.line} could be data, or column numbers as pandas writes them. "
-            f"Pass --header-line {first.line} for a header, or --header-line 0 for data"
+            f"{source}, line {first.line} could be data, or a header of numbers. Pass "
+            f"--header-line {first.line} for a header, or --header-line 0 for data"
         )
+
+
+def _numbers_as_names(first: Row, below: Sequence[Row]) -> bool:
+    """Whether a row is 0, 1, 2 as pandas names columns, or years, unlike all that is below it."""
+    later = [cell for row in below for cell in row.cells if is_number(cell)]
+    numbers = [cell for cell in first.cells if is_number(cell)]
+    if len(numbers) < 2 or not later:
+        return False
+    if first.cells == [str(k) for k in range(first.fields)]:
+        return all("." in cell for cell in later)
+    year = re.compile(r"(19|20)\d\d").fullmatch
+    return all(map(year, numbers)) and 2 * sum(map(bool, map(year, later))) < len(below)
 
 
 def choose_layout(source: str, lines: int, fields: int, widths: Collection[int]) -> str:

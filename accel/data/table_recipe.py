@@ -80,14 +80,14 @@ class Recipe:
             for chosen in product(*(levels[k] for k in term))
         ]
 
-    def matrix(self, columns: Sequence["pl.Series"]) -> np.ndarray:
-        """The model's inputs, from checked columns. A gap or an unknown category is NaN."""
+    def matrix(self, columns: Sequence["pl.Series"], X: np.ndarray | None = None) -> np.ndarray:
+        """The model's inputs, written into `X` if given. A gap or an unknown category is NaN."""
         values = [
             (codes(column, self.categories[name]) if name in self.categories else column).to_numpy()
             for name, column in zip(self.inputs, columns, strict=True)
         ]
         terms = self._terms()
-        X = np.empty((len(values[0]), len(terms)), order="F")
+        X = np.empty((len(values[0]), len(terms)), order="F") if X is None else X
         for out, term in zip(X.T, terms, strict=True):
             factors = (values[k] if level is None else values[k] == level for k, level in term)
             out[:] = next(factors)

@@ -167,16 +167,16 @@ class Samples:
             )
         return labels
 
-    def _arrays(self, columns: dict[int, pl.Series]) -> tuple[np.ndarray, np.ndarray]:
-        X = self.recipe.matrix([columns[k] for k in self.roles.inputs])
-        y = columns[self.roles.target]
+    def _arrays(self, parts: Sequence[dict[int, pl.Series]]) -> tuple[np.ndarray, np.ndarray]:
+        targets = [part[self.roles.target] for part in parts]
+        y = pl.concat(targets)
+        X = np.empty((len(y), len(self.names)), order="F")
+        blocks = np.split(X, np.cumsum([len(target) for target in targets[:-1]], dtype=int))
+        for part, block in zip(parts, blocks, strict=True):
+            self.recipe.matrix([part[k] for k in self.roles.inputs], block)
         if self.classes is None:
             return X, y.to_numpy()
         return X, _label_array(self.classes)[codes(y, self.classes).to_numpy()]
-
-    def _joined(self, parts: Sequence[Cells]) -> tuple[np.ndarray, np.ndarray]:
-        joined = {k: pl.concat([part.columns[k] for part in parts]) for k in parts[0].columns}
-        return self._arrays(joined)
 
     def _cells(self) -> Iterator[Cells]:
         return (cells for cells, _ in self._read()) if self.table.large else iter(self._held)
@@ -186,15 +186,16 @@ class Samples:
         rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(self.names)))
         for cells in self._cells():
             for start in range(0, len(cells.places), rows):
-                yield self._arrays({k: c.slice(start, rows) for k, c in cells.columns.items()})
+                yield self._arrays([{k: c.slice(start, rows) for k, c in cells.columns.items()}])
 
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._joined(list(self._cells()))
+        return self._arrays([cells.columns for cells in self._cells()])
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         """Evenly spread rows, few enough to hold."""
         held = sum(len(cells.places) for cells in self._held)
-        return self._joined(_thinned(self._held, max(1, held // _SAMPLE_ROWS)))
+        parts = _thinned(self._held, max(1, held // _SAMPLE_ROWS))
+        return self._arrays([cells.columns for cells in parts])
 
 
 def _thinned(parts: Sequence[Cells], step: int) -> list[Cells]:

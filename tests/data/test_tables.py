@@ -145,6 +145,8 @@ def test_parquet_with_an_index(path, any_size):
         (CLEAN.replace("z", "x"), r"columns 1 and 2 are both named 'x'"),
         ("x,kind,y\n1,a,2\n2,b,3\n", r"line 2, column 2 \('kind'\).*--columns.*--categorical"),
         ("x,y\n1,5,2,5\n2,5,3,5\n3,5,4,5\n4,5,6,5\n5,5,7,5\n", r"line 1 has 2 names.*4 fields"),
+        ("x,y\n1,5,3\n2,5,4\n3,5,5\n4,5,9\n", r"line 1 has 2 names.*3 fields"),
+        ("2019,2020\n1,2\n2,3\n3,5\n", r"header of numbers.*--header-line 1"),
         ("x;y\n1,5;2\n2,5;1.234\n3;4\n", r"line 3, column 2 .*decimal mark"),
         ("x\ty\n1,500\t2\n2,250\t3\n3\t4\n", r"line 2, column 1.*decimals or thousands"),
         ("id,x,y\na,1,2\n#b,2,3\nc,3,4\n", r"line 3, column 1 .*value or start a comment"),
