@@ -39,7 +39,8 @@ class Job:
 
     @property
     def streams(self) -> bool:
-        return self.model in models.STREAMING and "batch_size" not in self.options
+        needs_rows = self.options.keys() & {"batch_size", "bins"}  # to shuffle, or for quantiles
+        return self.model in models.STREAMING and not needs_rows
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _check(job: Job, outputs: Outputs) -> None:
             raise ValueError(f"--{name} follows the descent of a linear model; it needs {how}")
     if job.scheduler is not None and not job.streams:
         raise ValueError(
-            f"--scheduler fits {', '.join(models.STREAMING)} models, without --batch-size"
+            f"--scheduler fits {', '.join(models.STREAMING)} models, without --batch-size or --bins"
         )
     if outputs.animate and outputs.animate.suffix.lower() != ".gif":
         raise ValueError(f"--animate writes a GIF; end the name {outputs.animate} in .gif")

@@ -191,7 +191,7 @@ def test_every_model_reports_in_words(cli, table, options, expected):
         ("--model mlp --scheduler nowhere", "--scheduler fits"),
         ("--target sise", "Did you mean 'size'"),
         ("--target size", "--model logistic"),
-        ("--columns z --degree 64 --interactions --categorical kind,size --degree 65", "limit"),
+        ("--columns z --categorical kind,size --interactions --degree 65", "limit"),
         ("--solver gradient --textbook --learning-rate 5", "diverg"),
         ("--save table.csv", "would overwrite the input"),
         ("--save a.png --plot a.png", "would overwrite"),
@@ -245,6 +245,7 @@ STREAMED = [
     "--model bayesian --columns x --degree 2",
     "--model naive-bayes --target size --categorical kind",
     "--model logistic --target size --columns x",
+    "--model naive-bayes --target size --columns x --bins 4",
 ]
 
 
