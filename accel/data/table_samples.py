@@ -11,6 +11,7 @@ from accel.data import table as sizes
 from accel.data.table import Table, counted, folded, listed
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
 from accel.data.table_recipe import Recipe, codes
+from accel.models._terms import Terms
 
 MOST_CATEGORIES = 1000
 _SAMPLE_ROWS = 20_000
@@ -66,6 +67,9 @@ class Samples:
         degree: int = 1,
         interactions: bool = False,
     ) -> None:
+        polynomial = Terms(len(roles.inputs), degree, interactions)
+        if not polynomial.plain:
+            polynomial.check_size()  # before the rows are read
         self.table, self.roles, self._gaps, self._drop = table, roles, gaps, drop_missing
         labelled = {*roles.categorical, *[roles.target] * classify}
         used = [*roles.inputs, roles.target]
