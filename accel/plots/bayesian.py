@@ -1,0 +1,157 @@
+"""Figures of a Bayesian regression: its band, an overfitted rival, and the evidence by degree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from accel.backends import to_numpy
+from accel.models._bayesian import BayesianRegression
+from accel.models._linear import LinearRegression
+from accel.plots import _scenes
+from accel.plots._sample import Sample, headline, limits
+from accel.plots._scenes import DATA, FIT
+
+__all__ = ["plot_band", "plot_bayesian", "plot_evidence", "plot_overfit"]
+
+_BEYOND = 0.12  # of the data's range, drawn on each side of it
+_SIGMAS_95 = 1.959964
+_RIVAL_DEGREE = 9
+
+
+def plot_bayesian(
+    model: BayesianRegression,
+    X: Any,
+    y: Any,
+    *,
+    names: Sequence[str] | None = None,
+    target: str = "y",
+) -> Figure:
+    """The band, a degree-9 least-squares fit and the evidence, side by side.
+
+    With more than one input: the usual picture of a regression, and the evidence.
+    """
+    sample = _sample(model, X, y, names, target, one_input=False)
+    width = 10 if sample.X.shape[1] == 1 or _scenes.compares(sample) else 7
+    figure = sample.figure(width + 4)
+    main, side = _scenes.side_by_side(figure, width, 4)
+    if sample.X.shape[1] == 1:
+        _band_and_rival(main.subplots(1, 2, sharey=True), sample, model, _RIVAL_DEGREE)
+    else:
+        _scenes.scene(main, sample, model)(model)
+    _evidence(side.add_subplot(), model, sample)
+    headline(figure, model, sample)
+    return figure
+
+
+def plot_band(
+    model: BayesianRegression,
+    X: Any,
+    y: Any,
+    *,
+    names: Sequence[str] | None = None,
+    target: str = "y",
+) -> Figure:
+    """The posterior mean in one input, with 95% bands that widen where there is no data."""
+    sample = _sample(model, X, y, names, target, one_input=True)
+    figure = sample.figure(7.5)
+    _band(figure.add_subplot(), sample, model)
+    headline(figure, model, sample)
+    return figure
+
+
+def plot_overfit(
+    model: BayesianRegression,
+    X: Any,
+    y: Any,
+    *,
+    degree: int = _RIVAL_DEGREE,
+    names: Sequence[str] | None = None,
+    target: str = "y",
+) -> Figure:
+    """`plot_band`, beside a least-squares polynomial of `degree` through the same points."""
+    sample = _sample(model, X, y, names, target, one_input=True)
+    figure = sample.figure(11)
+    _band_and_rival(figure.subplots(1, 2, sharey=True), sample, model, degree)
+    headline(figure, model, sample)
+    return figure
+
+
+def plot_evidence(model: BayesianRegression, X: Any = None, y: Any = None) -> Figure:
+    """Log evidence against degree. Unless the model chose its degree, this needs the data."""
+    _require_bayesian(model)
+    if model.degree == "auto":
+        sample, figure = None, Figure((6.5, 4.5), layout="constrained")
+    elif X is None or y is None:
+        raise ValueError(f"the model tried only degree {model.degree_}; pass X and y to try others")
+    else:
+        sample = _sample(model, X, y, None, "y", one_input=False)
+        figure = sample.figure(6.5, 4.5)
+    _evidence(figure.add_subplot(), model, sample)
+    return figure
+
+
+def _require_bayesian(model: Any) -> None:
+    if not isinstance(model, BayesianRegression):
+        raise ValueError(f"model is a {type(model).__name__}; need a BayesianRegression")
+    model._require_fit()
+
+
+def _sample(
+    model: Any, X: Any, y: Any, names: Sequence[str] | None, target: str, one_input: bool
+) -> Sample:
+    _require_bayesian(model)
+    if one_input and model.n_features_in_ != 1:
+        raise ValueError(f"the model has {model.n_features_in_} inputs; a band needs just one")
+    return Sample.of(model, X, y, names, target).in_numbers()
+
+
+def _band(axes: Axes, sample: Sample, model: BayesianRegression) -> None:
+    ends = limits(sample.X, _BEYOND)
+    _scenes.curve(axes, sample, model, between=ends)(model)
+    x = np.linspace(*ends, 400)
+    mean, std = map(to_numpy, model.predict(x[:, None], return_std=True))
+    doubt = np.sqrt(np.maximum(std**2 - 1 / model.noise_precision_, 0))
+    for sigma, alpha, what in ((std, 0.14, "a new point"), (doubt, 0.25, "the curve")):
+        low, high = mean - _SIGMAS_95 * sigma, mean + _SIGMAS_95 * sigma
+        axes.fill_between(x, low, high, color=FIT, alpha=alpha, lw=0, label=f"95% for {what}")
+    axes.set_ylim(_scenes.view(sample.y, mean + _SIGMAS_95 * np.outer([-1, 1], std)))
+    axes.set_title(f"Bayesian, degree {model.degree_}", fontsize=10)
+    axes.legend(fontsize="small", loc="best")
+
+
+def _band_and_rival(pair: Any, sample: Sample, model: BayesianRegression, degree: int) -> None:
+    rival = LinearRegression(degree=degree, fit_intercept=model.fit_intercept)
+    rival.fit(sample.X, sample.y)
+    _scenes.curve(pair[1], sample, rival, between=limits(sample.X, _BEYOND))(rival)
+    pair[1].set_title(f"least squares, degree {degree}{_of_sample(sample)}", fontsize=10)
+    pair[1].set_ylabel("")
+    _band(pair[0], sample, model)  # last, so that its limits hold for both
+
+
+def _evidence(axes: Axes, model: BayesianRegression, sample: Sample | None) -> None:
+    tried, note = model, ""
+    if sample is not None and model.degree != "auto":
+        tried = BayesianRegression(**model.get_params()).set_params(degree="auto")
+        tried.fit(sample.X, sample.y)
+        note = _of_sample(sample)
+        if tried.degrees_[-1] < model.degree_:
+            tried.set_params(max_degree=model.degree_).fit(sample.X, sample.y)
+    by_degree = dict(zip(tried.degrees_, tried.log_evidences_, strict=True))
+    axes.plot(list(by_degree), list(by_degree.values()), "o-", color=DATA)
+    best = tried.degree_
+    axes.plot(best, by_degree[best], "o", color=FIT, markersize=10, label=f"highest: {best}")
+    if model.degree_ != best:
+        axes.axvline(model.degree_, color="0.4", linestyle=":", label=f"in use: {model.degree_}")
+    axes.set(xlabel="degree", ylabel="log evidence")
+    axes.set_title(f"evidence{note}", fontsize=10)
+    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize="small")
+
+
+def _of_sample(sample: Sample) -> str:
+    return f", on {len(sample.X):,} rows" if len(sample.X) < sample.total else ""

@@ -1,0 +1,63 @@
+"""Putting a figure in a file or on the screen."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accel._files import replacing
+
+if TYPE_CHECKING:  # commands check their options here, long before they draw
+    from matplotlib.figure import Figure
+
+__all__ = ["check_format", "has_display", "save", "show"]
+
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".eps")
+
+
+def has_display() -> bool:
+    """Whether a window can be opened: there is a screen, and Matplotlib has a toolkit for it."""
+    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
+        return False
+    from matplotlib import pyplot
+    from matplotlib.backends import backend_registry
+
+    try:
+        name = pyplot.get_backend()
+        pyplot.switch_backend(name)  # a toolkit that is named but missing fails only here
+    except ImportError:
+        return False
+    return backend_registry.resolve_backend(name)[1] is not None
+
+
+def require_display() -> None:
+    if not has_display():
+        raise ValueError(
+            "no window can be opened: there is no display, or Matplotlib has no toolkit for it "
+            "(such as Tk or Qt); write the figure to a file instead"
+        )
+
+
+def show(figure: "Figure") -> None:
+    """Show `figure` in a window, and wait until that is closed."""
+    require_display()
+    from matplotlib import pyplot
+
+    pyplot.figure(figure)
+    pyplot.show()
+
+
+def check_format(path: str | os.PathLike[str]) -> None:
+    """Refuse a name that `save` could not write, before the work of making the figure."""
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise ValueError(
+            f"cannot tell a figure's format from the name {os.fspath(path)!r}; "
+            f"end it in one of {', '.join(_SUFFIXES)}"
+        )
+
+
+def save(figure: "Figure", path: str | os.PathLike[str]) -> None:
+    """Write `figure` in the format that the suffix names. A failure leaves any earlier file."""
+    check_format(path)
+    with replacing(path) as draft:
+        figure.savefig(draft)

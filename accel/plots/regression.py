@@ -1,0 +1,108 @@
+"""The picture of a fitted model beside its data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+
+from accel.backends import to_numpy
+from accel.evaluation import confusion_matrix
+from accel.models._bayesian import BayesianRegression
+from accel.models._estimator import Classifier, Regressor
+from accel.plots import _scenes
+from accel.plots._classes import draw_regions, has_regions
+from accel.plots._sample import Sample, headline, limits
+from accel.plots.bayesian import plot_bayesian
+from accel.plots.scores import plot_confusion
+
+__all__ = ["plot_fit", "plot_loss"]
+
+_LOSS_WIDTH = 4.5
+_LEGIBLE_CYCLES = 50
+_CLOSE_UP_CYCLES = 6
+
+
+def plot_fit(
+    model: Any, X: Any, y: Any, *, names: Sequence[str] | None = None, target: str = "y"
+) -> Figure:
+    """The figure that suits a fitted regressor or classifier, and its number of inputs.
+
+    `names` and `target` label the inputs and `y`; a data frame's column names are the default.
+    """
+    if not isinstance(model, Regressor | Classifier):
+        raise ValueError(
+            f"model is a {type(model).__name__}; need one of accel's regressors or classifiers"
+        )
+    if isinstance(model, BayesianRegression):
+        return plot_bayesian(model, X, y, names=names, target=target)
+    sample, classifies = Sample.of(model, X, y, names, target), isinstance(model, Classifier)
+    network = hasattr(model, "hidden_layer_sizes")
+    if classifies and not has_regions(model):
+        figure = _confusions(model, X, y, network)
+    else:
+        wide = (not classifies and _scenes.compares(sample)) or hasattr(model, "periods_")
+        width = 11 if wide else 7.5
+        figure = sample.figure(width + _LOSS_WIDTH * network)
+        main: FigureBase = figure
+        if network:
+            main, side = _scenes.side_by_side(figure, width, _LOSS_WIDTH)
+            _draw_loss(side.add_subplot(), model)
+        (draw_regions if classifies else _draw_regression)(main, sample, model)
+    headline(figure, model, sample)
+    return figure
+
+
+def plot_loss(model: Any) -> Figure:
+    """The training loss, step by step, of a model that was fitted by descent."""
+    model._require_fit()
+    if not len(getattr(model, "loss_curve_", ())):
+        raise ValueError(f"{model!r} has no loss curve; need a model that was fitted by descent")
+    figure = Figure((6.5, 4.5), layout="constrained")
+    _draw_loss(figure.add_subplot(), model)
+    return figure
+
+
+def _confusions(model: Any, X: Any, y: Any, with_loss: bool) -> Figure:
+    """Counted over all the rows: unlike points, counts cost nothing to draw."""
+    counts = confusion_matrix(to_numpy(y).ravel(), model.predict(X), model.classes_)
+    figure = plot_confusion(counts, model.classes_)
+    if with_loss:
+        width = figure.get_figwidth()
+        grid = figure.add_gridspec(1, 2, width_ratios=[width, _LOSS_WIDTH])
+        figure.set_figwidth(width + _LOSS_WIDTH)
+        figure.axes[0].set_subplotspec(grid[0])
+        _draw_loss(figure.add_subplot(grid[1]), model)
+    return figure
+
+
+def _draw_regression(panel: FigureBase, sample: Sample, model: Any) -> None:
+    sample = sample.in_numbers()
+    low, high = limits(sample.X[:, 0])
+    cycles = _scenes.cycles(model, high - low)
+    if cycles <= _LEGIBLE_CYCLES:
+        _scenes.scene(panel, sample, model)(model)
+        return
+    # So many cycles merge into a band, so a few are shown close up, where the data is densest.
+    whole, close = panel.subplots(2, 1)
+    _scenes.curve(whole, sample, model)(model)
+    x, width = np.sort(sample.X[:, 0]), (high - low) / cycles * _CLOSE_UP_CYCLES
+    start = x[np.argmax(np.searchsorted(x, x + width) - np.arange(len(x)))]
+    near = (sample.X[:, 0] >= start) & (sample.X[:, 0] <= start + width)
+    detail = replace(sample, X=sample.X[near], y=sample.y[near])
+    _scenes.curve(close, detail, model, between=(start, start + width))(model)
+    whole.lines[0].set(zorder=1, alpha=0.4, linewidth=0.5)
+    whole.axvspan(start, start + width, color="0.2", alpha=0.35, zorder=4)
+    whole.set_xlabel("")
+
+
+def _draw_loss(axes: Axes, model: Any) -> None:
+    losses, held_out = np.asarray(model.loss_curve_), getattr(model, "validation_loss_curve_", None)
+    steps = np.arange(1, len(losses) + 1)
+    style: dict[str, Any] = {"marker": "o" if len(losses) < 30 else "", "markersize": 4}
+    _scenes.loss_axes(axes, steps, losses, _scenes.step_unit(model), label="training", **style)
+    if held_out:
+        axes.plot(steps, held_out, label="held out", **style)
+        axes.legend()
