@@ -12,7 +12,9 @@ from accel.models import PCA, LeastSquaresClassifier, _inputs
 from accel.models._estimator import Classifier
 
 MOST_PRODUCTS = 10_000
-# These two, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py.
+# These, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py. A fitted
+# model keeps its own, so a change here does not alter a saved one.
+HISTOGRAMS: dict[str, Any] = {"directions": 12, "grid": (6, 6)}
 # Products of components are small beside the histograms; times `GAIN`, they suit the same penalty.
 GAIN = 4.0
 # Products are ranked by `(i + HEAD_START) * (j + HEAD_START)`, which pairs a strong component
@@ -36,11 +38,13 @@ class QuadraticRecipe:
     gain: float
 
     @classmethod
-    def of(cls, histograms: Array, products: int) -> "QuadraticRecipe":
+    def of(cls, histograms: Array, products: int, weights: Any = None) -> "QuadraticRecipe":
         if _inputs.whole("n_products", products) > MOST_PRODUCTS:
             raise ValueError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
-        pairs = ranked_pairs(min(histograms.shape), products)
-        pca = PCA(int(pairs.max()) + 1).fit(histograms)
+        weights = _inputs.sample_weights(weights, histograms.shape[0])
+        count = histograms.shape[0] if weights is None else int(np.count_nonzero(weights))
+        pairs = ranked_pairs(min(count, histograms.shape[1]), products)
+        pca = PCA(int(pairs.max()) + 1).fit(histograms, None, weights)
         pca._statistics = None  # only partial_fit needs them, and they are most of its size
         return cls(pca, pairs, GAIN)
 
@@ -74,10 +78,11 @@ class DigitClassifier(Classifier):
     fitted to those, and to `n_products` products of two of their principal components. `alpha`,
     `solver` and `tol` are that classifier's.
 
-    After `fit`: `classes_`, `image_shape_`, `recipe_` and `model_`.
+    After `fit`: `classes_`, `image_shape_`, `histogram_options_`, `recipe_` and `model_`.
     """
 
     image_shape_: tuple[int, int]
+    histogram_options_: dict[str, Any]
     recipe_: QuadraticRecipe
     model_: LeastSquaresClassifier
 
@@ -102,14 +107,15 @@ class DigitClassifier(Classifier):
                 f"there are {images.shape[0]:,} images and labels of shape {np.shape(y)}; need at "
                 "least one image, and one label for each"
             )
-        histograms = direction_histograms(images)
-        recipe = QuadraticRecipe.of(histograms, self.n_products)
+        histograms = direction_histograms(images, **HISTOGRAMS)
+        recipe = QuadraticRecipe.of(histograms, self.n_products, sample_weight)
         return self.fit_terms(recipe.terms(histograms), y, recipe, images.shape[1:], sample_weight)
 
     def decision_function(self, images: Any) -> Array:
         """`(count, classes)` scores, near 1 for the right class and near 0 for the others."""
         self._require_fit()
-        histograms = direction_histograms(image_stack(images, self.image_shape_))
+        images = image_stack(images, self.image_shape_)
+        histograms = direction_histograms(images, **self.histogram_options_)
         return self.score_terms(self.recipe_.terms(histograms))
 
     def _class_scores(self, backend: Backend, X: Any) -> Array:
@@ -134,6 +140,7 @@ class DigitClassifier(Classifier):
             None,
             image_shape_=tuple(shape),
             classes_=model.classes_,
+            histogram_options_=dict(HISTOGRAMS),
             recipe_=recipe,
             model_=model,
         )

@@ -11,7 +11,7 @@ import numpy as np
 from accel import evaluation
 from accel.backends import Array, asarray, computing, selected, to_numpy
 from accel.data import Dataset, load_mnist
-from accel.digits import DigitClassifier, QuadraticRecipe, image_stack
+from accel.digits import HISTOGRAMS, DigitClassifier, QuadraticRecipe, image_stack
 from accel.evaluation import Subsampling, Summary
 from accel.features import deskew, direction_histograms, hog, normalized_moments, shape_features
 from accel.models import NaiveBayes
@@ -105,7 +105,7 @@ def run_study(
     )
     models, features, gains = _classic_study(clock, judge, upright)
     histograms = clock.run(
-        "directions", lambda: [direction_histograms(x, deskew=False) for x in upright]
+        "directions", lambda: [direction_histograms(x, **HISTOGRAMS, deskew=False) for x in upright]
     )
     upright.clear()
 
@@ -222,7 +222,9 @@ def _classic_study(
 
 def _best_bayes(judge: "_Judge", recipe: QuadraticRecipe, histograms: list[Array]) -> Outcome:
     """Principal components suit naive Bayes: unlike the histograms, they are uncorrelated."""
-    kept = min(BAYES_COMPONENTS, recipe.pca.n_components_)
+    # The last components of a small set fit its accidents, or only rounding noise.
+    real = int((to_numpy(recipe.pca.explained_variance_ratio_) > 1e-6).sum())
+    kept = max(1, min(BAYES_COMPONENTS, real, len(judge.train_labels) // 3))
     tables = [recipe.pca.transform(x)[:, :kept] for x in histograms]
     return judge.bayes(NaiveBayes(variance_floor=BAYES_FLOOR), tables)
 

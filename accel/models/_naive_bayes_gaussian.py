@@ -103,7 +103,7 @@ def _block_sums(
     sums = backend.thin_backward(hot, Z)
     Z *= Z
     squares = backend.thin_backward(hot, Z)
-    return xp.sum(hot, axis=0), xp.vecdot(hot.T, hot.T), sums, squares, *counted
+    return xp.sum(hot, axis=0), xp.sum(hot * hot, axis=0), sums, squares, *counted
 
 
 def gaussians_of(moments: ClassMoments, gaussian: np.ndarray, floor: float) -> Gaussians:

@@ -30,6 +30,7 @@ class _Axes(NamedTuple):
     components: np.ndarray  # (kept, inputs)
     noise: Any  # the sum of squares that rounding alone may leave along a component
     samples: int
+    weight: float
     stats: Statistics | None
 
 
@@ -62,9 +63,12 @@ class PCA(Estimator):
         self.n_components = n_components
         self.whiten = whiten
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the principal axes of `X`, of shape `(samples, features)`. `y` is ignored."""
-        with training_rows(X, None, None, None) as rows:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the principal axes of `X`, of shape `(samples, features)`.
+
+        `y` is ignored. A weight counts as that many rows.
+        """
+        with training_rows(X, None, sample_weight, None) as rows:
             many = rows.in_memory and rows.width >= _MANY_INPUTS
             most = min(rows.count(), rows.width) if rows.in_memory else rows.width
             self._check_options(most, "the fewer of X's samples and features")
@@ -76,9 +80,9 @@ class PCA(Estimator):
                     return self._keep(rows, axes)
             return self._keep(rows, self._of_statistics(_gather(rows)))
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows: the result is that of one `fit` on all the rows so far."""
-        with training_rows(X, None, None, None) as rows:
+        with training_rows(X, None, sample_weight, None) as rows:
             self._check_options(rows.width, "X's features")
             if not self.__sklearn_is_fitted__():
                 return self._keep(rows, self._of_statistics(_gather(rows)))
@@ -97,9 +101,9 @@ class PCA(Estimator):
             X = self._query(backend, X)
             return self._forward.predict(backend, X)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """`fit`, then `transform`."""
-        return self.fit(X).transform(X)
+        return self.fit(X, None, sample_weight).transform(X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The points, in the original features, that have the scores `X`."""
@@ -159,14 +163,19 @@ class PCA(Estimator):
             squares, vectors = _of_graded(gram)
             noise = len(gram) * EPS * (vectors[:kept] ** 2 @ spread + noise)
         centre, offset = stats.basis.centre, stats.mean * unit
-        return _Axes(centre, offset, squares, vectors[:kept], noise, stats.count, stats)
+        return _Axes(
+            centre, offset, squares, vectors[:kept], noise, stats.count, stats.weight, stats
+        )
 
     def _of_wide(self, rows: Rows) -> _Axes:
         """With fewer rows than columns, the rows' inner products are the smaller matrix."""
         X, backend = rows.sample(rows.count())[0], rows.backend
         centre, Z = X[0].copy(), X - X[0]
-        offset = Z.mean(axis=0)
+        weights = np.ones(len(Z)) if rows.weights is None else rows.weights[rows.weights > 0]
+        offset = weights @ Z / weights.sum()
         Z -= offset
+        if rows.weights is not None:
+            Z *= np.sqrt(weights)[:, None]
         (inner,) = backend.sum_blocks(
             _inner_products, None, [Z.T], None, rows=backend.block_rows(8 * len(Z), 4096)
         )
@@ -184,10 +193,11 @@ class PCA(Estimator):
             vectors, singular, _ = np.linalg.svd(Z.T, full_matrices=False)
             squares, components = singular**2, vectors.T[:kept]
         noise = (rows.width * EPS) ** 2 * squares[0]
-        return _Axes(centre, offset, squares, components, noise, len(Z), None)
+        return _Axes(centre, offset, squares, components, noise, len(Z), weights.sum(), None)
 
     def _keep(self, rows: Rows, axes: _Axes) -> Self:
-        kept, freedom = len(axes.components), max(axes.samples - 1, 1)
+        # N - 1. Where weights are below one on average, a row counts as that average.
+        kept, freedom = len(axes.components), axes.weight - min(axes.weight / axes.samples, 1) or 1
         largest = np.abs(axes.components).argmax(axis=1)
         components = axes.components * np.sign(axes.components[np.arange(kept), largest, None])
         variances = axes.squares / freedom

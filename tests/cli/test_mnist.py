@@ -113,6 +113,11 @@ def test_backends_agree(xp, study, small):
         assert np.mean(outcome.predicted == study.models[name].predicted) > 0.98
 
 
+def test_a_few_images_of_each_class(mnist):
+    models = run_study(first(mnist, 40, 200)).models
+    assert all(outcome.accuracy > 0.5 for outcome in models.values())
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 70), (40, 33)], ids=str)
 def test_any_size_and_a_class_that_only_the_test_has(shape):
     images = np.random.default_rng(0).random((5, *shape))

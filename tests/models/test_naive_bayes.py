@@ -169,13 +169,15 @@ def test_weights_that_sum_to_one():
     assert_allclose(NaiveBayes().fit(X, y, np.full(300, 1 / 300)).var_, NaiveBayes().fit(X, y).var_)
 
 
-@pytest.mark.parametrize("kind", ["list", "objects", "pandas", "nullable", "polars"])
+@pytest.mark.parametrize("kind", ["list", "objects", "pandas", "nullable", "categorical", "polars"])
 def test_text(kind, tmp_path):
     def build(size, colour):
         if kind in ("list", "objects"):
             rows = [list(row) for row in zip(size, colour, strict=True)]
             return rows if kind == "list" else np.array(rows, dtype=object)
         frame = (pl if kind == "polars" else pd).DataFrame({"size": size, "colour": colour})
+        if kind == "categorical":
+            return frame.astype({"colour": "category"})
         return frame.convert_dtypes() if kind == "nullable" else frame
 
     X = build([-1.0, 0.0, 1.0, 1.0, 3.0], ["red", "red", "blue", "blue", "blue"])

@@ -53,6 +53,16 @@ def test_empty_axes_are_orthonormal_and_not_blown_up(shape, copies):
     assert_allclose(model.inverse_transform(scores), X, atol=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(200, 6), (20, 300)], ids=["tall", "wide"])
+def test_weights_count_rows(shape):
+    X, weights = cloud(*shape), np.arange(shape[0]) % 3
+    ours, theirs = PCA(4).fit(X, sample_weight=weights), reference(X.repeat(weights, 0), 4)
+    for name in ARRAYS.split():
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10)
+    shares = PCA(4).fit(X, sample_weight=1 / len(X))
+    assert_allclose(shares.explained_variance_, reference(X, 4).explained_variance_)
+
+
 def test_a_large_offset_costs_no_digits(xp):
     X = cloud() + 1e9
     model, theirs = PCA().fit(xp.asarray(X)), reference(X - 1e9)
@@ -133,4 +143,4 @@ def test_bad_input():
 
 
 def test_scikit_learn_conventions():
-    run_checks(PCA())
+    run_checks(PCA(1))
