@@ -119,13 +119,29 @@ def test_known_answers(solver, case):
     assert intercept is None or result.intercept == pytest.approx(intercept, rel=1e-9, abs=1e-9)
 
 
+TABLES = {  # one variable to a line, y last
+    "-15,-12,-11,-5,-1,0,3 / 8,9,7,5,0,1,-2": [0.4634, -0.6038],
+    "-10,-10,-9,-8,-7,-6,-5,-4,-4,-3,-2,-1,0,0,1,2,3,4,5 / "
+    "26,28,22,22,14,15,11,12,10,9,6,3,-1,1,0,-5,-4,-10,-10": [0.9542, -2.4235],
+    "-6,0,1,2,4,5,7,11,8,12,9 / 6,5,3,4,2,-1,-4,-4,-7,-6,-10 / 12,4,7,3,-2,-4,-6,-5,-4,-6,-10": [
+        3.0034,
+        -0.7261,
+        0.4626,
+    ],
+    "0,1,2,3,4,5,6,7,8,9 / 0,1,4,9,16,25,36,49,64,81 / 8,10,6,4,6,5,7,9,12,13": [
+        9.3091,
+        -2.1621,
+        0.2955,
+    ],
+}
+
+
 @solvers
-def test_a_table_with_a_published_fit(solver):
-    X = np.transpose(
-        [[-6, 0, 1, 2, 4, 5, 7, 11, 8, 12, 9], [6, 5, 3, 4, 2, -1, -4, -4, -7, -6, -10]]
-    )
-    result = least_squares(X, [12, 4, 7, 3, -2, -4, -6, -5, -4, -6, -10], solver=solver)
-    assert_allclose([result.intercept, *result.coef], [3.0034, -0.7261, 0.4626], atol=5e-5)
+def test_tables_with_known_fits(solver):
+    for text, expected in TABLES.items():
+        table = np.loadtxt(text.split("/"), delimiter=",")
+        result = least_squares(table[:-1].T, table[-1], solver=solver)
+        assert_allclose([result.intercept, *result.coef], expected, atol=5e-5)
 
 
 @solvers
