@@ -158,7 +158,7 @@ def _model_sections(study: Study) -> Iterator[_Section]:
         "subsampling",
         "Sub-sampling",
         f"Scores over {first.draws:,} random sets of {first.size:,} test images, each drawn "
-        "without replacement. Boxes span the quartiles, whiskers the extremes; the dot is the mean.",
+        "without replacement. Boxes span the quartiles, whiskers the extremes; a dot is the mean.",
         scores.plot_subsampling(
             {name: x.accuracy for name, x in drawn.items()},
             {name: x.certainty for name, x in drawn.items() if x.certainty},

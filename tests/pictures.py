@@ -1,6 +1,8 @@
 """Pictures of digits as people make them, for the tests and the benchmarks."""
 
+import gzip
 import io
+import struct
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -71,3 +73,10 @@ def scan(digit, random):
     side = int(random.integers(56, 225))
     shape = tuple(int(side * random.uniform(1.1, 2)) for _ in range(2))
     return printed(moved(enlarged(digit, side), shape, random))
+
+
+def write_idx(path, values):
+    """uint8 values, gzipped if the name says so."""
+    content = struct.pack(f">4B{values.ndim}I", 0, 0, 8, values.ndim, *values.shape)
+    content += values.tobytes()
+    path.write_bytes(gzip.compress(content, 1) if path.suffix == ".gz" else content)

@@ -80,6 +80,10 @@ def _on_page(page: Page, least: float, dark: bool | None) -> Ink | None:
     if _is_sheet(ink.pixels):
         written = _ink(page, not dark, least, "edge")
         return written or (None if ink.pixels.size > 0.6 * page.pixels.size else ink)
+    if not dark and np.ptp(page.pixels) > 1.2 * ink.contrast:  # perhaps the lit part of a sheet
+        written = _ink(page, True, least, "edge")
+        if written and _breadth(written) < min(0.1, _breadth(ink) / 1.5):
+            return written
     if not touches(ink.box, page.pixels.shape):
         return ink
     # So far, whatever runs along the border has passed for the table. In a close crop it is ink.
@@ -105,27 +109,45 @@ def _ink(page: Page, dark: bool, least: float, beyond: str) -> Ink | None:
     paper = _tightest_paper(page, beyond)
     if paper is None:
         return None
-    depth = paper - page.pixels
-    if page.grain > 0.002:  # a closing rides on top of the noise
-        depth -= np.median(depth[::3, ::3])
-    floor = max(4 * page.grain, least / 2, 1.25 * _ruling(depth, max(6 * page.grain, least)))
-    if depth.max() < max(1.3 * floor, 7 * page.grain, least):
-        return None
-    depth[depth < floor / 2] = 0
-    mask = depth > floor
-    if dark:  # a shadow dims ink and paper alike
-        depth *= paper.max() / np.maximum(paper, 0.3 * paper.max())
-    ink = character(depth, mask, dark)
+    depth, mask = _depth(page, paper, dark, least)
+    ink = character(depth, mask, dark) if mask.any() else None
     if ink is None or ink.contrast < max(5.5 * page.grain, least):
         return None
     is_faint = ink.contrast < max(FAINT if dark else 2 * FAINT, 0.6 * np.ptp(page.pixels))
-    return None if is_faint and _is_band(ink, depth.shape) else ink
+    is_shaded = np.ptp(paper) > 0.4 * ink.contrast
+    return None if is_faint and is_shaded and _is_band(ink, depth.shape) else ink
+
+
+def _depth(
+    page: Page, paper: np.ndarray, dark: bool, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each pixel lies below the paper, and where that is too far to be anything but ink."""
+    depth = paper - page.pixels
+    if page.grain > 0.002:  # a closing rides on top of the noise
+        depth -= np.median(depth[::3, ::3])
+    if depth.max() < max(7 * page.grain, least):
+        return depth, np.zeros(depth.shape, bool)
+    floor = max(4 * page.grain, least / 2)
+    mask = depth > floor
+    if np.ptp(paper) > 0.2:  # JPEG leaves ripples beside the edge of a sheet
+        mask &= depth > 0.25 * ndimage.morphological_gradient(paper, 17)
+    depth[depth < floor / 2] = 0
+    if dark:  # a shadow dims ink and paper alike
+        depth *= paper.max() / np.maximum(paper, 0.3 * paper.max())
+    ruling = _ruling(depth, max(6 * page.grain, least))
+    depth[depth < ruling] = 0
+    return depth, mask & (depth > 1.25 * ruling)
 
 
 def _is_band(ink: Ink, shape: tuple[int, ...]) -> bool:
     """Where a shadow meets uneven light it leaves a broad band, or one out to the border."""
+    return touches(ink.box, shape) or _breadth(ink) > (0.27 if ink.contrast > FAINT else 0.15)
+
+
+def _breadth(ink: Ink) -> float:
+    """The widest place in the ink, as a share of its extent."""
     radius = ndimage.distance_transform_edt(np.pad(ink.pixels > 0.4, 1)).max()
-    return touches(ink.box, shape) or 2 * radius - 1 > 0.27 * max(ink.pixels.shape)
+    return float(2 * radius - 1) / max(ink.pixels.shape)
 
 
 def stroke_width(ink: np.ndarray) -> float:

@@ -30,7 +30,20 @@ def _marks(depth: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, list[Mark]]
     labels, _ = ndimage.label(mask, _NEIGHBOURS)
     masses, boxes = np.bincount(labels[mask], depth[mask]), ndimage.find_objects(labels)
     heaviest = np.argsort(-masses[1:], kind="stable")[:100]
-    return labels, [Mark(k + 1, boxes[k], masses[k + 1]) for k in heaviest]
+    marks = [Mark(k + 1, boxes[k], masses[k + 1]) for k in heaviest]
+    return labels, [mark for mark in marks if not _is_cell(mark, marks, labels)]
+
+
+def _is_cell(mark: Mark, marks: list[Mark], labels: np.ndarray) -> bool:
+    """Whether this is the printed box of a form: a thin rectangle about the page, or about ink."""
+    sides = np.array([b.stop - b.start for b in mark.box])
+    share, rim = min(sides / labels.shape), 1 + sides.min() // 14
+    if share < 0.4 or sides.min() < 20:
+        return False
+    own = labels[mark.box] == mark.label
+    if own[rim:-rim, rim:-rim].any():
+        return False
+    return share > 0.88 or any(m is not mark and m.extent > 0.2 * sides.min() for m in marks)
 
 
 def _main(marks: list[Mark], shape: tuple[int, ...]) -> Mark:
@@ -46,6 +59,8 @@ def character(depth: np.ndarray, mask: np.ndarray, dark: bool) -> Ink | None:
     main = _main(marks, depth.shape)
     contrast = float(np.percentile(depth[main.box][labels[main.box] == main.label], 85))
     labels, marks = _marks(depth, mask & (depth > 0.25 * contrast))
+    if not marks:
+        return None
     main = _main(marks, depth.shape)
     chosen, box = _gathered(main, marks, depth.shape)
     extent, area = max(b.stop - b.start for b in box), np.isin(labels[box], chosen).sum()

@@ -3,15 +3,17 @@
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     count: int
     columns: list[str]
     dtype: np.dtype

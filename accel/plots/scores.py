@@ -82,7 +82,7 @@ def plot_information_gain(gains: Mapping[str, Any], classes: Any) -> Figure:
     for k, (name, gain) in enumerate(gains.items()):
         places = np.arange(len(classes)) - 0.4 + (k + 0.5) * width
         heights = checked(name, gain, len(classes))
-        bars.append(axes.bar(places, heights, width, color=COLOURS[k % len(COLOURS)]))
+        bars.append(axes.bar(places, heights, width, color=COLOURS[k % len(COLOURS)])[0])
     names = [short(name) for name in gains]
     legend = figure.legend(bars, names, loc="outside upper center", ncols=6, frameon=False)
     for text in legend.get_texts():
@@ -130,7 +130,7 @@ def _draw_confusion(axes: Axes, counts: np.ndarray, scale: LogNorm) -> None:
         for row, column in np.argwhere(counts):
             value = counts[row, column]
             colour = "white" if row != column and scale(value) > 0.65 else "black"
-            axes.text(column, row, f"{value:g}", ha="center", va="center", color=colour, size=8)
+            axes.text(column, row, f"{value:.9g}", ha="center", va="center", color=colour, size=8)
 
 
 def plot_subsampling(
