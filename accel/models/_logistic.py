@@ -12,9 +12,10 @@ from accel.backends import Array, Backend
 from accel.models import _inputs
 from accel.models._columns import require_in_memory, uploaded
 from accel.models._descent import warn_unconverged
-from accel.models._errors import ConvergenceWarning, warn
+from accel.models._errors import AccuracyWarning, ConvergenceWarning, warn
 from accel.models._logistic_descent import descend
-from accel.models._logistic_loss import LogisticLoss, find_frame
+from accel.models._logistic_frame import Frame, find_frame, wild_inputs
+from accel.models._logistic_loss import LogisticLoss
 from accel.models._minimise import LBFGS, Minimum, Newton, minimise
 from accel.models._rows import Rows, require_two_classes, training_rows
 from accel.models._softmax import LogitClassifier
@@ -87,21 +88,12 @@ class LogisticRegression(LogitClassifier):
                 rows.weights = _with_class_weights(rows, self.class_weight)
             on_gpu = rows.backend.is_gpu and rows.in_memory
             with uploaded(rows) if on_gpu else nullcontext(rows) as kept:
-                loss = LogisticLoss(
-                    kept, find_frame(kept, strength, intercept), strength, intercept
-                )
-                if np.count_nonzero(loss.frame.priors > 1e-14) < 2:
-                    raise ValueError("only 1 class has any weight; a classifier needs two or more")
-                x, losses, converged = self._minimise(loss, max_iter)
-            if unpenalised and losses[-1] < 1e-10:
-                converged = False
-                warn(
-                    ConvergenceWarning,
-                    "the classes are separable, so with C=inf the coefficients have no finite "
-                    "optimum and their size means nothing; use a finite C",
-                )
-            elif not converged:
-                warn_unconverged(max_iter, f"the loss {losses[-1]:.6g} has not levelled off")
+                solver, frame = self._plan(kept, find_frame(kept, strength, intercept))
+                loss = LogisticLoss(kept, frame, strength, intercept)
+                x, losses, converged = self._minimise(solver, loss, max_iter)
+            separable = unpenalised and _separates(rows, losses[-1])
+            if separable or not converged:
+                _warn(separable, losses, max_iter)
             solution = loss.solution(x)
             self._set_fitted(
                 rows.width,
@@ -111,28 +103,46 @@ class LogisticRegression(LogitClassifier):
                 intercept_=rows.backend.export(solution.intercept.copy()),
                 loss_curve_=losses,
                 n_iter_=len(losses),
-                converged_=converged,
+                converged_=converged and not separable,
                 _solution=solution,
             )
         return self
 
-    def _minimise(self, loss: LogisticLoss, max_iter: int) -> Minimum:
-        tol, unknowns = _inputs.number("tol", self.tol), len(loss.contrasts) * loss.shape[1]
-        if self.solver == "gradient":
-            require_in_memory(loss.rows, "solver='gradient'")
-            rate, momentum = self.learning_rate, self.momentum
-            rate = None if rate is None else _inputs.number("learning_rate", rate, above=True)
-            momentum = None if momentum is None else _inputs.number("momentum", momentum, below=1)
-            return descend(loss, rate, momentum, max_iter, tol)
+    def _plan(self, rows: Rows, frame: Frame) -> tuple[str, Frame]:
+        """The solver (where "auto" is left, L-BFGS), and the frame that suits it."""
+        if np.count_nonzero(frame.priors > 1e-14) < 2:
+            raise ValueError("only 1 class has any weight; a classifier needs two or more")
+        unknowns = (1 if rows.targets == 2 else rows.targets) * (1 + frame.turn.shape[-1])
         if self.solver == "newton" and unknowns > _MOST_FOR_NEWTON:
             raise ValueError(
                 f"solver='newton' would have {unknowns:,} unknowns; the limit is "
                 f"{_MOST_FOR_NEWTON:,}. Use solver='lbfgs'"
             )
-        cheap = unknowns <= _NEWTON_UNKNOWNS and loss.rows.count() * unknowns**2 <= _NEWTON_WORK
-        if self.solver == "newton" or (
-            self.solver == "auto" and (cheap or unknowns <= _ALWAYS_NEWTON)
-        ):
+        # Whitening squeezes a wild input's usual values into a speck. Only Newton's method can
+        # tell them apart, and only if the speck is left at zero, where the median puts it.
+        wild = wild_inputs(rows, frame)
+        cheap = unknowns <= _NEWTON_UNKNOWNS and rows.count() * unknowns**2 <= _NEWTON_WORK
+        suits = cheap or unknowns <= (_MOST_FOR_NEWTON if wild.any() else _ALWAYS_NEWTON)
+        if self.solver == "newton" or (self.solver == "auto" and suits):
+            return "newton", frame._replace(mean=frame.mean * ~wild)
+        if wild.any():
+            warn(
+                AccuracyWarning,
+                f"column {wild.argmax()} of X has a few values so far from the rest that the fit "
+                "may stop short of its optimum; drop or clip them, or use solver='newton'",
+            )
+        return self.solver, frame
+
+    def _minimise(self, solver: str, loss: LogisticLoss, max_iter: int) -> Minimum:
+        tol = _inputs.number("tol", self.tol)
+        if solver == "gradient":
+            require_in_memory(loss.rows, "solver='gradient'")
+            rate, momentum = self.learning_rate, self.momentum
+            rate = None if rate is None else _inputs.number("learning_rate", rate, above=True)
+            momentum = None if momentum is None else _inputs.number("momentum", momentum, below=1)
+            return descend(loss, rate, momentum, max_iter, tol)
+        if solver == "newton":
+            tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
             return minimise(loss.with_hessian(), loss.start(), Newton(), max_iter, tol, 1e-15)
         noise = float(np.finfo(loss.frame.dtype).eps)
         method = LBFGS(loss.rough_inverse)
@@ -141,6 +151,30 @@ class LogisticRegression(LogitClassifier):
     def _logits(self, backend: Backend, X: Any) -> Array:
         X = self._query(backend, X)
         return self._solution.predict(backend, X)
+
+
+def _warn(separable: bool, losses: list[float], max_iter: int) -> None:
+    if separable:
+        warn(
+            ConvergenceWarning,
+            "the classes are separable, so with C=inf the coefficients have no finite optimum and "
+            "their size means nothing; use a finite C",
+        )
+    elif len(losses) == max_iter:
+        warn_unconverged(max_iter, f"the loss {losses[-1]:.6g} has not levelled off")
+    else:
+        warn(
+            ConvergenceWarning,
+            f"the fit has not converged: rounding stalled it at a loss of {losses[-1]:.6g}; "
+            "raise tol, lower C, or pass X as float64",
+        )
+
+
+def _separates(rows: Rows, loss: float) -> bool:
+    """Whether the mean loss is less than any one misclassified row would cause."""
+    weights = rows.weights if rows.in_memory else None
+    lightest = 1 / rows.count() if weights is None else weights[weights > 0].min() / weights.sum()
+    return bool(loss < math.log(2) * lightest)
 
 
 def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:

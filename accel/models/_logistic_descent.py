@@ -67,7 +67,7 @@ def _step(backend: Backend, tuned: bool, state: Any, live: Array, *consts: Array
     xp, (Z, Y, shares, stiffness, rate, momentum, tol) = backend.xp, consts
     position, velocity, run = state
     total, errors = weighted(backend, *cross_entropy(backend, position @ Z.T, Y), shares)
-    pull = position @ stiffness
+    pull = position * stiffness if stiffness.ndim == 1 else position @ stiffness
     loss, gradient = total + xp.sum(pull * position) / 2, errors @ Z + pull
     unfinished = xp.sum(gradient * gradient) > tol * loss + NEGLIGIBLE**2
     unfinished = backend.astype(unfinished & (loss > NEGLIGIBLE), "float64")

@@ -5,71 +5,17 @@ weights on the whitened inputs.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from accel.backends import Array, Backend
-from accel.models._columns import describe, require_variation
-from accel.models._factor import System, cholesky, factorise, invert_lower
+from accel.models._factor import invert_lower
+from accel.models._logistic_frame import Frame
 from accel.models._minimise import Point
 from accel.models._rows import Rows
 from accel.models._softmax import cross_entropy
 from accel.models._solution import Solution
-from accel.models._statistics import gather
-from accel.models._terms import Basis, Terms, expand
-
-# Past this many inputs, or with far fewer rows, decorrelating costs more than the steps it saves.
-_MOST_WHITENED = 2048
-_FEW_INPUTS = 64
-_CURVATURE = 0.02  # of a row's loss near the optimum: a guess, which weighs data against penalty
-
-
-class Frame(NamedTuple):
-    """Whitened inputs are `(basis terms - mean) @ turn`. A vector `turn` only scales."""
-
-    basis: Basis
-    weight: float
-    mean: np.ndarray
-    turn: np.ndarray
-    priors: np.ndarray
-    dtype: str  # of the products with X
-    direct: bool  # X serves as it is: its offsets are too small to cancel digits
-
-
-def find_frame(rows: Rows, strength: float, intercept: bool) -> Frame:
-    """`strength` is 1 / C."""
-    terms, alpha = Terms(rows.width), strength / _CURVATURE
-    narrow = rows.dtype == "float32" and rows.width > _FEW_INPUTS
-    if rows.width > min(_MOST_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
-        basis, weight, mean, variance, _ = describe(rows, intercept)
-        require_variation(rows, variance > 0)
-        stiffness = variance + basis.penalty() * (alpha / weight)
-        turn = (variance > 0) / np.sqrt(np.where(variance > 0, stiffness, 1))
-        priors = rows.total(_class_weights, None, row_bytes=8 * rows.width)[0] / weight
-    else:
-        system, factor = None, None
-        if narrow:
-            stats = gather(rows, terms, centred=intercept, dtype="float32")
-            factor = cholesky(system := System(stats, alpha, intercept))
-        if system is None or factor is None:  # too collinear for float32
-            narrow, system = False, System(gather(rows, terms, centred=intercept), alpha, intercept)
-            require_variation(rows, system.varies)
-            factor = factorise(system, rows)
-        require_variation(rows, system.varies)
-        stats = system.stats
-        basis, weight, mean = stats.basis, stats.weight, system.mean
-        variance, priors = stats.gram.diagonal() / weight, stats.target_centre + stats.target_mean
-        turn = factor.least_norm(factor.root * (system.unit[:, None] * np.sqrt(weight)))
-    near_zero = ((basis.centre + mean) ** 2 <= 100 * variance) | (variance == 0)
-    direct = basis.scale is None and bool(near_zero.all())
-    dtype = "float32" if narrow and basis.scale is None else "float64"
-    return Frame(basis, weight, mean, turn, priors, dtype, direct)
-
-
-def _class_weights(backend: Backend, _: None, X: Array, Y: Array, weights: Array) -> tuple[Array]:
-    Y = backend.astype(Y, "float64")
-    return (backend.xp.sum(Y, axis=0) if weights is None else weights @ Y,)
+from accel.models._terms import Terms, expand
 
 
 def _times(left: np.ndarray, turn: np.ndarray) -> np.ndarray:
@@ -123,16 +69,20 @@ class LogisticLoss:
         return Point(x, float(loss + np.vdot(pull, weights) / 2), gradient.ravel())
 
     def whitening(self) -> tuple[list[np.ndarray | None], np.ndarray]:
-        """The constants that `whitened` takes, and the penalty's Hessian for one logit."""
+        """The constants that `whitened` takes, and one logit's penalty, a vector if diagonal."""
         basis, turn = self.frame.basis, self.frame.turn
-        turn = np.column_stack((np.zeros(len(turn)), np.diag(turn) if turn.ndim == 1 else turn))
-        offset = -self.frame.mean @ turn
-        offset[0] = self.intercept
-        return [basis.centre, basis.scale, turn, offset], (turn.T * self.penalty) @ turn
+        offset = np.concatenate(([self.intercept], _times(-self.frame.mean, turn)))
+        if turn.ndim == 1:
+            stiffness = np.concatenate(([0], self.penalty * turn**2))
+        else:
+            turn = np.column_stack((np.zeros(len(turn)), turn))
+            stiffness = (turn.T * self.penalty) @ turn
+        return [basis.centre, basis.scale, turn, offset], stiffness
 
     def with_hessian(self) -> Callable[[np.ndarray], Point]:
         """A function that finds the Hessian too, in the same pass."""
         (consts, stiffness), contrasts = self.whitening(), self.contrasts
+        stiffness = np.diag(stiffness) if stiffness.ndim == 1 else stiffness
         stiffness = np.kron(np.eye(self.shape[0]), stiffness)
         spread = np.kron(contrasts, np.eye(self.shape[1]))
         row_bytes = 16 * (len(spread) + self.rows.width + 3 * len(contrasts))
@@ -164,7 +114,7 @@ class LogisticLoss:
         mean = sums / weight * self.intercept
         hessian = gram - weight * mean[:, None] * mean + np.diag(self.penalty)
         hessian = turn.T @ hessian @ turn
-        hessian.flat[:: len(hessian) + 1] += 1e-4 * hessian.diagonal().mean()
+        hessian.flat[:: len(hessian) + 1] *= 1 + 1e3 * np.finfo(self.frame.dtype).eps
         try:
             root = invert_lower(np.linalg.cholesky(hessian))
         except np.linalg.LinAlgError:
@@ -231,7 +181,10 @@ def _block_curvature(
 def whitened(backend: Backend, terms: Terms, X: Array, *consts: Array) -> Array:
     """The design, with the intercept's column first."""
     centre, scale, turn, offset = consts
-    design = turn.T @ expand(backend, terms, X, centre, scale).T
+    Z = expand(backend, terms, X, centre, scale)
+    if turn.ndim == 1:
+        return backend.pad(Z * turn, [(0, 0), (1, 0)]) + offset
+    design = turn.T @ Z.T  # with rows as columns, as `cross_entropy` likes them
     design += offset[:, None]
     return design.T
 
@@ -243,12 +196,14 @@ def _block_hessian(
     Z = whitened(backend, Terms(X.shape[1]), X, *consts).T
     losses, errors = cross_entropy(backend, position @ Z, Y.T)
     loss, counted = weighted(backend, losses, errors, shares)
+    # In the logits the Hessian is p (1 - p) on the diagonal, and -p q elsewhere.
+    bend = xp.abs(counted) * (1 - xp.abs(errors))
+    diagonal = xp.reshape(bend[:, None, :] * Z, (logits * size, -1)) @ Z.T
     if logits == 1:
-        return loss, counted @ Z.T, (Z * (xp.abs(counted) * (1 - xp.abs(errors)))) @ Z.T
-    # The Hessian in the logits is diag(p) - p pᵀ.
-    rooted = Z if shares is None else Z * xp.sqrt(shares)
+        return loss, counted @ Z.T, diagonal
     p = errors + backend.astype(Y.T, "float64")
-    each = xp.reshape(p[:, None, :] * rooted, (logits * size, -1))
-    same = backend.astype(backend.asarray(np.eye(logits)), "float64")[:, None, :, None]
-    diagonal = xp.reshape(each @ rooted.T, (logits, size, 1, size)) * same
-    return loss, counted @ Z.T, xp.reshape(diagonal, (logits * size, -1)) - each @ each.T
+    p = p if shares is None else p * xp.sqrt(shares)
+    each = xp.reshape(p[:, None, :] * Z, (logits * size, -1))
+    place = backend.arange(logits * size, "int32") // size
+    hessian = xp.where(place[:, None] == place, xp.tile(diagonal, (1, logits)), -(each @ each.T))
+    return loss, counted @ Z.T, hessian

@@ -11,6 +11,7 @@ _MEMORY = 30
 _WINDOW = 10  # steps over which the loss must have levelled off
 # A step's own forecast of what is left to gain is hopeful, so it must beat `tol` by this factor.
 _MARGIN = 1e-3
+_SHORT = 1e-2  # a last step this short is taken without another look at the loss
 
 
 class Point(NamedTuple):
@@ -34,8 +35,8 @@ class Method(Protocol):
 class Newton:
     def direction(self, point: Point) -> np.ndarray:
         assert point.hessian is not None
-        # The damping is as small as the rounding in a Hessian whose inputs are whitened.
-        return -np.linalg.solve(point.hessian + 1e-14 * np.eye(len(point.x)), point.gradient)
+        damping = np.diag(1e-13 * np.abs(point.hessian.diagonal()) + 1e-30)  # above its rounding
+        return -np.linalg.solve(point.hessian + damping, point.gradient)
 
 
 class LBFGS:
@@ -81,11 +82,13 @@ def minimise(
 
     `noise` is the relative rounding error of a loss.
     """
-    point, losses = evaluate(start), []
+    point = evaluate(start)
+    losses: list[float] = []
     while len(losses) < max_iter:
         move = method.direction(point)
         gain, enough = -float(point.gradient @ move) / 2, tol * point.loss + NEGLIGIBLE
-        if abs(gain) <= _MARGIN * tol * point.loss + NEGLIGIBLE:  # too short a step to need a check
+        if abs(gain) <= _MARGIN * tol * point.loss + NEGLIGIBLE:
+            move *= np.abs(move).max() < _SHORT
             return Minimum(point.x + move, [*losses, max(point.loss - gain, 0.0)], True)
         found = _search(evaluate, point, move, noise * point.loss)
         if found is None:

@@ -5,6 +5,7 @@ Layers are one flat tuple: the first layer's weights `(inputs, units)`, its bias
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +22,15 @@ class Design(NamedTuple):
 
 
 def initial_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
-    """Glorot's uniform weights. Random biases spread the hidden units' bends over the inputs."""
-    layers = []
-    for inputs, units in zip(sizes[:-1], sizes[1:], strict=True):
-        bound = np.sqrt(6 / (inputs + units))
-        layers += [rng.uniform(-bound, bound, shape) for shape in ((inputs, units), units)]
+    """Glorot's uniform weights. With few inputs the first layer's are larger, so that its units'
+    bends start spread over the data."""
+    layers: list[np.ndarray] = []
+    for inputs, units in pairwise(sizes):
+        bound = bias = np.sqrt(6 / (inputs + units))
+        if not layers:
+            bound = max(bound, 4 / inputs)
+            bias = bound * min(np.sqrt(inputs), 3)
+        layers += [rng.uniform(-bound, bound, (inputs, units)), rng.uniform(-bias, bias, units)]
     layers[-1][:] = 0
     return layers
 

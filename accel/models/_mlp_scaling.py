@@ -35,7 +35,7 @@ def _scaled(backend: Backend, dtype: np.dtype, X: Array, *consts: Any) -> Array:
 
 
 def input_scaling(rows: Rows) -> Scaling:
-    """Standardise, but measure a column's spread only over the rows where it leaves its usual value.
+    """Standardise, measuring a column's spread over the rows where it leaves its usual value.
 
     Dividing by the standard deviation would make a rarely lit pixel the loudest input of all.
     """

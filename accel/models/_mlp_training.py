@@ -1,6 +1,7 @@
 """The epochs of a network's training: the step's decay, held-out rows, and when to stop."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,8 @@ from accel.models._mlp_network import Design, row_losses
 # The loss is read over at least this many steps: fewer say little, however many epochs they are.
 _STRETCH = 20
 _LEAST_EPOCHS, _LEAST_STEPS = 200, 20_000  # the default allowance
-# The default penalty is a prior on the weights, so it counts for less the more rows there are.
-_PRIOR = 1.0
-_NOISE = 20.0
+_FEW_ROWS = 50  # added to their count, so that a tiny exact table is not taken for noise
+_REGRESSION_PRIOR = 20
 
 
 class Options(NamedTuple):
@@ -40,7 +40,7 @@ class Trained(NamedTuple):
 def hold_out(
     rows: np.ndarray, labels: np.ndarray | None, fraction: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on, and rows to hold out: the same share of each class, and never all of one."""
+    """Rows to train on, and rows to hold out: the same share of each class, but never all."""
     rows = rng.permutation(rows)
     groups = np.zeros(len(rows), "int32") if labels is None else labels[rows]
     by_group = np.argsort(groups, kind="stable")
@@ -98,12 +98,16 @@ def train(
     steps = -(-len(rows) // batch)
     stretch = -(-_STRETCH // steps)  # in epochs
     epochs = options.max_iter or max(_LEAST_EPOCHS, _LEAST_STEPS // steps)
-    plateau, rate, losses = Plateau(options.tol, 1.0), options.rate, []
+    plateau, rate = Plateau(options.tol, 1.0), options.rate
+    losses: list[float] = []
     with _progress_bar(epochs, options.progress) as bar:
         while len(losses) < epochs and plateau.stalled < options.patience:
             left = 1 - (len(losses) + np.arange(steps) / steps) / epochs
             rates = rate * left if options.decaying else np.full(steps, rate)
-            penalty = _penalty(design, options, len(rows), batch, losses, len(layers[-1]))
+            if options.alpha is None:
+                penalty = _penalty(design, layers, len(rows), losses)
+            else:
+                penalty = options.alpha / batch
             losses.append(adam.run(rng.permutation(rows), rates, penalty) / len(rows))
             if not np.isfinite(losses[-1]):
                 raise diverged(options.rate)
@@ -131,24 +135,21 @@ def _useless(design: Design, outputs: int) -> float:
     return float(np.log(design.classes)) if design.classes else outputs / 2
 
 
-def _penalty(
-    design: Design, options: Options, count: int, batch: int, losses: list[float], outputs: int
-) -> float:
-    if options.alpha is not None:
-        return options.alpha / batch
+def _penalty(design: Design, layers: list[np.ndarray], count: int, losses: list[float]) -> float:
+    """The default penalty: a Gaussian prior on the weights, which more rows outweigh.
+
+    Rows fill a space of few inputs densely and support sharper bends, so there it is weaker.
+    """
+    prior = min(1.0, len(layers[0]) ** 1.5 / 20) / (count + _FEW_ROWS)
     if design.classes:
-        return _PRIOR / count
-    # Squared error is a likelihood once it is divided by the variance of the noise.
-    return min(_NOISE * 2 * losses[-1] / outputs, _CAP) / count if losses else 0.0
-
-
-_CAP = 10.0
+        return prior
+    # Squared error is a likelihood only once it is divided by the variance of the noise.
+    noise = min(2 * losses[-1] / len(layers[-1]), 1.0) if losses else 0.0
+    return _REGRESSION_PRIOR * noise * prior
 
 
 def _progress_bar(epochs: int, wanted: bool) -> Any:
     if not wanted:
-        from contextlib import nullcontext
-
         return nullcontext()
     from tqdm import tqdm
 
