@@ -1,7 +1,7 @@
 """What every backend offers beyond the array API, in its portable form."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -52,7 +52,8 @@ class Backend:
 
     def scope(self) -> AbstractContextManager[Any]:
         """Settings that hold while this thread computes."""
-        return nullcontext()
+        # In every library, a NaN or an overflow shows in the result and nowhere else.
+        return np.errstate(all="ignore")
 
     # Moving data and changing its type. Types are always named the NumPy way.
 
@@ -118,6 +119,20 @@ class Backend:
         """`x[index]`, for an index that is known to be in range."""
         return self.xp.take(x, index, axis=0)
 
+    def scatter_add(self, target: Array, index: Array, values: Array) -> Array:
+        """The vector `target`, which may be reused, with `values` added at each `index`."""
+        return self._scatter("add", target, index, values)
+
+    def scatter_min(self, target: Array, index: Array, values: Array) -> Array:
+        """As `scatter_add`, keeping the smallest."""
+        return self._scatter("minimum", target, index, values)
+
+    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
+        # The standard has no scatter, so an unknown library borrows NumPy's.
+        result = self.to_numpy(target).copy()
+        getattr(np, ufunc).at(result, self.to_numpy(index), self.to_numpy(values))
+        return self.asarray(result)
+
     def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
         return self.xp.full(shape, value, dtype=self.native(dtype), device=self.device)
 
@@ -149,6 +164,23 @@ class Backend:
             state, record = step(self, spec, state, feed[i, ...], *consts)
             records.append(record)
         return state, self.xp.stack(records)
+
+    def update(
+        self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array
+    ) -> tuple[Array, ...]:
+        """`fn(sqrt, *state, fed, *scalars)`: the next state, element by element.
+
+        `fn` must also work on scalars, so that it can be fused into one pass. It may overwrite
+        `state` and `fed`.
+        """
+        return fn(self.xp.sqrt, *state, fed, *scalars)
+
+    def until_done(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
+        """Repeat `state, done = step(state)`. Only the flag is read from the device."""
+        while True:
+            state, done = step(state)
+            if bool(done):
+                return state
 
     def loop_over_batches(
         self,
@@ -242,7 +274,10 @@ class Backend:
     def run_kernel(
         self, factory: "KernelFactory", spec: Hashable, images: Array, out: Array | None
     ) -> Array | None:
-        """Run a fused kernel over a batch, or return None where the array form should serve."""
+        """Run a fused kernel over a batch, or return None where the array form should serve.
+
+        The result is where `images` are.
+        """
         return None
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

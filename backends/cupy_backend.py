@@ -1,7 +1,7 @@
 """CuPy: large blocks, one after another on the caller's stream."""
 
-from collections.abc import Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -28,9 +28,11 @@ class CupyBackend(Backend):
         card = cupy.cuda.runtime.getDeviceProperties(self.device.id)["name"].decode()
         return f"cuda:{self.device.id} ({card})"
 
-    def scope(self) -> AbstractContextManager[Any]:
-        # A fresh object each time: a Device keeps one stack of earlier devices for all threads.
-        return cupy.cuda.Device(self.device.id)
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        # A fresh Device each time: one keeps a single stack of earlier devices for all threads.
+        with cupy.cuda.Device(self.device.id), super().scope():
+            yield
 
     def native(self, dtype: DTypeLike) -> Any:
         return dtype
@@ -58,6 +60,10 @@ class CupyBackend(Backend):
         # A power of two, so that a little more or less free memory changes no sum's order.
         budget = min(_LARGEST_BLOCK, 1 << max(free // 8, 1).bit_length() - 1)
         return max(min_rows, budget // max(row_bytes, 1))
+
+    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
+        getattr(cupy, ufunc).at(target, index, values)
+        return target
 
     def run_kernel(
         self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None

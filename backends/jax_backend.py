@@ -54,7 +54,7 @@ class JaxBackend(Backend):
                 stack.enter_context(jax.default_device(self.target))
             if not self.resident:  # host data gives a host result even inside a caller's trace
                 stack.enter_context(jax.core.eval_context())
-            stack.enter_context(np.errstate(all="ignore"))
+            stack.enter_context(super().scope())
             yield
 
     def native(self, dtype: DTypeLike) -> Any:
@@ -96,6 +96,15 @@ class JaxBackend(Backend):
         self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
     ) -> tuple[Any, Array]:
         return self.jit(_scan, (step, spec))(state, feed, consts)
+
+    def until_done(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
+        return jax.lax.while_loop(lambda now: ~now[1], lambda now: step(now[0]), (state, False))[0]
+
+    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
+        return target.at[index].add(values) if ufunc == "add" else target.at[index].min(values)
+
+    def take_rows(self, x: Array, index: Array) -> Array:
+        return jnp.take(x, index, axis=0, mode="clip")
 
     def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         # XLA's loops are markedly faster over a power of two.

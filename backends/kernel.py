@@ -12,6 +12,7 @@ read or write what another writes.
 
 Both compilers must accept a stage. So: a variable keeps one type, literals are cast (`real(0)`),
 comparisons are not chained, indices are never negative, and constants come from the closure.
+A constant may choose between statements (`if`), but not between values (`a if c else b`).
 """
 
 import os
@@ -27,11 +28,12 @@ Stage: TypeAlias = Callable[[Any, Any, Buffer, Buffer, Buffer, Buffer, Buffer], 
 
 @dataclass(frozen=True)
 class Ops:
-    """What a stage may call besides `min`, `max`, `abs` and NumPy's scalar types."""
+    """What a stage may call besides `min`, `max` and NumPy's scalar types."""
 
     sqrt: Callable[[Any], Any]
+    abs: Callable[[Any], Any]
     floor: Callable[[Any], Any]  # float to float
-    function: Callable[[Any], Any]  # makes a plain function callable from a stage
+    function: Callable[[Any], Any]  # makes a helper callable from a stage; no decorator for CuPy
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,6 @@ KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
 
 # The array form serves a geometry until it has spent about the time that loading a kernel takes.
 _PIXELS_TO_REPAY = 5_000_000
-_PIXELS_PER_CALL = 20_000  # the fixed cost of a call, in the same unit
 _MOST_GEOMETRIES = 4096
 _pixels_seen: dict[Hashable, int] = {}
 
@@ -59,15 +60,13 @@ def enabled() -> bool:
     return os.environ.get("ACCEL_KERNELS") != "0"
 
 
-def repays_compiling(factory: KernelFactory, spec: Hashable, images: np.ndarray) -> bool:
-    if images.dtype == "float16":  # Numba has no such type
-        return False
+def repays_compiling(key: Hashable, pixels: int) -> bool:
+    """Count this much more work for a kernel, and say whether it is time to compile it."""
     if os.environ.get("ACCEL_KERNELS") == "always":
         return True
     if len(_pixels_seen) > _MOST_GEOMETRIES:
         _pixels_seen.clear()
-    key = (factory, spec, images.dtype)
-    seen = _pixels_seen[key] = _pixels_seen.get(key, 0) + images.size + _PIXELS_PER_CALL
+    seen = _pixels_seen[key] = _pixels_seen.get(key, 0) + pixels
     return seen >= _PIXELS_TO_REPAY
 
 

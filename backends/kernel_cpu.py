@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -57,30 +57,56 @@ def _function(fn: Any) -> Any:
     )
 
 
-_OPS = Ops(sqrt=math.sqrt, floor=np.floor, function=_function)
-_stages: Any = None  # each kernel's copy of `_driver` sees its own stages under this name
+_OPS = Ops(sqrt=math.sqrt, abs=abs, floor=np.floor, function=_function)
+_body: Any = None  # each compiled copy of a driver sees its own function under this name
 
 
-def _driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> None:
+def _image_driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> None:
     for k in range(len(images)):
-        _stages(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
+        _body(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
+
+
+def _update_driver(a: Any, b: Any, c: Any, fed: Any, scalars: Any) -> None:
+    for i in range(len(fed)):
+        a[i], b[i], c[i] = _body(np.sqrt, a[i], b[i], c[i], fed[i], *scalars)
+
+
+def _cached(driver: Any, body: Any, source: Any, key: Any, **options: Any) -> Any:
+    """`driver` around `body`, compiled on demand and kept on disk. `source` defines the body.
+
+    Numba files its cache under a function's name, cannot key on a closure, and overlooks edits to
+    other files. So a driver has no closure, and its name is a digest of all that matters.
+    """
+    digest = hashlib.sha256(repr((source.__qualname__, key)).encode())
+    for folder in (Path(inspect.getfile(source)).parent, Path(__file__).parent):
+        digest.update(_digest_of(folder))
+    copy = FunctionType(driver.__code__, vars(sys.modules[__name__]) | {"_body": body})
+    copy.__qualname__ = f"{source.__name__}_{digest.hexdigest()[:24]}"
+    compiled = numba.njit(copy, nogil=True, no_cfunc_wrapper=True, **options)
+    with suppress(RuntimeError):  # no writable folder: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+@cache
+def _digest_of(folder: Path) -> bytes:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).digest()
+
+
+@cache
+def fused_update(fn: Any) -> Any:
+    """`Backend.update` for three flat arrays, in one pass. With no reordering allowed, it equals
+    the array form bit for bit, so a fit may change from one to the other midway."""
+    return _cached(
+        _update_driver, numba.njit(fn, error_model="numpy"), fn, None, error_model="numpy"
+    )
 
 
 @lru_cache(maxsize=256)
 def _compile(factory: KernelFactory, spec: Hashable, pixel: np.dtype) -> tuple[Kernel, Any, Any]:
     kernel = factory(_OPS, spec)
     stages = fuse(kernel.stages, _function, _sync)
-    # Numba files its cache under a function's name, cannot key on a closure, and overlooks edits
-    # to other files. So the driver has no closure, and its name is a digest of all that matters.
-    digest = hashlib.sha256(repr((factory.__qualname__, spec, pixel)).encode())
-    for folder in (Path(inspect.getfile(factory)).parent, Path(__file__).parent):
-        for source in sorted(folder.glob("*.py")):
-            digest.update(source.read_bytes())
-    driver = FunctionType(_driver.__code__, vars(sys.modules[__name__]) | {"_stages": stages})
-    driver.__qualname__ = f"{factory.__name__}_{digest.hexdigest()[:24]}"
-    compiled = numba.njit(driver, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    with suppress(RuntimeError):  # no writable folder: compile in each process
-        compiled.enable_caching()
+    compiled = _cached(_image_driver, stages, factory, (spec, pixel), **_OPTIONS)
 
     def matrix(dtype: Any, readonly: bool = False) -> Any:
         return types.Array(numba.from_dtype(np.dtype(dtype)), 2, "C", readonly=readonly)

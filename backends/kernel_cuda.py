@@ -27,7 +27,9 @@ def _compiled(fn: Any, device: bool = True) -> Any:
 @lru_cache(maxsize=256)
 def build(factory: KernelFactory, spec: Hashable) -> tuple[Kernel, Any]:
     """The kernel and its entry point, which is None if the scratch exceeds shared memory."""
-    kernel = factory(Ops(sqrt=cupy.sqrt, floor=cupy.floor, function=_compiled), spec)
+    kernel = factory(
+        Ops(sqrt=cupy.sqrt, abs=cupy.absolute, floor=cupy.floor, function=_compiled), spec
+    )
     work_type, work_size, index_size = kernel.work_type.type, kernel.work_size, kernel.index_size
     if work_size * kernel.work_type.itemsize + index_size * 4 + 8 > _SHARED_BYTES:
         return kernel, None
@@ -59,13 +61,15 @@ def launch(
     if entry is None or count == 0 or images.dtype == "float16" or row_bytes > _LAUNCH_BYTES:
         return None
     table = _table(factory, spec, backend.device.id)
-    result = backend.allocate((count, *kernel.out_shape), kernel.out_type) if out is None else out
+    on_device = isinstance(images, cupy.ndarray)
+    empty = cupy.empty if on_device else np.empty
+    result = empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
     results = result.reshape(count, size)
     for span in spans_of(count, min(backend.block_rows(row_bytes), _LAUNCH_BYTES // row_bytes)):
         block = cupy.ascontiguousarray(cupy.asarray(images[span])).reshape(-1, pixels)
         rows = block.shape[0]
-        target = results[span] if backend.resident else cupy.empty((rows, size), kernel.out_type)
+        target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
         entry((rows,), (kernel.lanes,), (block, target, table))
-        if not backend.resident:
+        if not on_device:
             target.get(out=results[span])
     return result

@@ -1,7 +1,6 @@
 """NumPy: blocks sized for the cache, on a thread pool."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from accel.backends.threads import one_ahead, share_out, single_threaded_blas, w
 
 _NARROW = 24
 _SLAB = 64
+_CALL_PIXELS = 20_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
 
@@ -24,10 +24,6 @@ class NumpyBackend(Backend):
 
     def describe(self) -> str:
         return f"cpu ({worker_count()} threads)"
-
-    def scope(self) -> AbstractContextManager[Any]:
-        # As on the other backends, a NaN or an overflow shows in the result and nowhere else.
-        return np.errstate(all="ignore")
 
     def native(self, dtype: DTypeLike) -> Any:
         return dtype
@@ -96,16 +92,35 @@ class NumpyBackend(Backend):
         return state, np.stack(records)
 
     def take_rows(self, x: Array, index: Array) -> Array:
-        return x[index]  # `take` would first copy a strided `x` whole
+        # `take` is quicker, but would first copy a strided `x` whole.
+        return x.take(index, axis=0) if x.flags.c_contiguous else x[index]
+
+    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
+        getattr(np, ufunc).at(target, index, values)
+        return target
 
     def run_kernel(
         self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
     ) -> Array | None:
-        if not kernel.enabled() or not kernel.repays_compiling(factory, spec, images):
+        if not kernel.enabled() or images.dtype == "float16":  # Numba has no such type
+            return None
+        if not kernel.repays_compiling((factory, spec, images.dtype), images.size + _CALL_PIXELS):
             return None
         from accel.backends.kernel_cpu import launch
 
         return launch(factory, spec, images, out)
+
+    def update(
+        self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array
+    ) -> tuple[Array, ...]:
+        fusable = len(state) == 3 and all(x.flags.c_contiguous for x in (*state, fed))
+        # An element here costs about a tenth of a pixel of a feature.
+        if not (fusable and kernel.enabled() and kernel.repays_compiling(fn, fed.size // 10)):
+            return super().update(fn, state, fed, *scalars)
+        from accel.backends.kernel_cpu import fused_update
+
+        fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
+        return state
 
     def _own(self, result: Array) -> Array:
         return np.ascontiguousarray(result)

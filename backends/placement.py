@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from accel.backends.base import Array, Backend, standard_backend
+from accel.backends.dask_arrays import is_dask
 from accel.backends.selection import selected
 
 
@@ -25,7 +26,7 @@ def _home(x: Any, fitting: bool = False) -> Backend | None:
         from accel.backends.jax_backend import backend_on, device_of
 
         return backend_on(device_of(x), fitting)
-    if hasattr(type(x), "__array_namespace__"):
+    if hasattr(type(x), "__array_namespace__") and not is_dask(x):
         return standard_backend(x.__array_namespace__(), x.device)
     return None
 
@@ -33,6 +34,12 @@ def _home(x: Any, fitting: bool = False) -> Backend | None:
 def on_host(x: Any) -> bool:
     """Whether `x` is host data: a NumPy array, a list, a data frame."""
     return _home(x) is None
+
+
+def namespace_of(x: Array) -> Any:
+    """The array namespace of `x` itself: NumPy's for a host array, whatever backend is selected."""
+    home = _home(x)
+    return np if home is None else home.xp
 
 
 @contextmanager

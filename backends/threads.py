@@ -33,8 +33,7 @@ class _Shared:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.pool: Any = None
-        self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_owner = threading.Lock()
 
 
 _shared = _Shared()
@@ -52,18 +51,20 @@ def _blas() -> Any:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Users are counted: overlapping limits would never be undone."""
-    with _shared.lock:
-        if _shared.blas_users == 0:
-            _shared.blas_limit = _blas().limit(limits=1)
-        _shared.blas_users += 1
-    try:
+    """Hold BLAS to one thread.
+
+    The limit is the whole process's. Overlapping limits would never be undone, and only the thread
+    that set one can lift it. So the first caller owns it, and the others leave it alone.
+    """
+    owner = _shared.blas_owner
+    if not owner.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _shared.lock:
-            _shared.blas_users -= 1
-            if _shared.blas_users == 0:
-                _shared.blas_limit.restore_original_limits()
+        owner.release()
 
 
 def _pool() -> Any:

@@ -1,7 +1,48 @@
 """Image features over whole batches. Images are `(..., height, width)`."""
 
-from accel.features._deskew import deskew
-from accel.features._hog import hog
-from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
+from typing import TYPE_CHECKING
 
-__all__ = ["central_moments", "deskew", "hog", "hu_moments", "normalized_moments", "raw_moments"]
+from accel._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from accel.features._deskew import deskew
+    from accel.features._directions import direction_histograms
+    from accel.features._hog import hog
+    from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
+    from accel.features._shape import (
+        Shape,
+        arc_length,
+        contour_count,
+        enclosed_area,
+        shape_features,
+    )
+    from accel.features._transformers import HOG, Moments, ShapeFeatures
+
+__all__ = [
+    "HOG",
+    "Moments",
+    "Shape",
+    "ShapeFeatures",
+    "arc_length",
+    "central_moments",
+    "contour_count",
+    "deskew",
+    "direction_histograms",
+    "enclosed_area",
+    "hog",
+    "hu_moments",
+    "normalized_moments",
+    "raw_moments",
+    "shape_features",
+]
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "_deskew": "deskew",
+        "_directions": "direction_histograms",
+        "_hog": "hog",
+        "_moments": "central_moments hu_moments normalized_moments raw_moments",
+        "_shape": "Shape arc_length contour_count enclosed_area shape_features",
+        "_transformers": "HOG Moments ShapeFeatures",
+    },
+)

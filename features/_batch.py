@@ -1,15 +1,19 @@
 """What every feature does with its input: check it, flatten the batch, and pick a form to run."""
 
+import functools
 import math
 import operator
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from accel.backends import Array, Backend, BlockFunction, host_array, on_host
+from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
+from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.backends.kernel import KernelFactory
+
+Feature = TypeVar("Feature", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Batch:
             result = backend.map_blocks(array_form, spec, [self.images], rows=rows, out=target)
         if out is not None:
             return out
-        return (np if on_host(result) else backend.xp).reshape(result, shape_given)
+        return namespace_of(result).reshape(result, shape_given)
 
     def _check_out(self, out: Array, shape: tuple[int, ...], dtype: np.dtype) -> None:
         flags = getattr(out, "flags", None)
@@ -99,8 +103,29 @@ class Batch:
             raise ValueError(f"out is {out.dtype} {out.shape}; need {dtype} {shape}")
         if not flags.c_contiguous or not getattr(flags, "writeable", True):
             raise ValueError("out must be writable and C-contiguous")
-        if (np if on_host(out) else self.backend.xp).may_share_memory(out, self.images):
+        if namespace_of(out).may_share_memory(out, self.images):
             raise ValueError("out overlaps images; it needs memory of its own")
+
+
+def lazy_on_dask(feature: Feature) -> Feature:
+    """Let a feature take a Dask array, and return one. Each worker uses the backend it selects."""
+
+    @functools.wraps(feature)
+    def run(images: Any, *args: Any, **options: Any) -> Any:
+        if not is_dask(images):
+            return feature(images, *args, **options)
+        if options.get("out") is not None:
+            raise ValueError("out= cannot be used with a Dask array; use dask.array.store")
+        core = 2
+        if (axis := options.get("channel_axis")) is not None:
+            images, options["channel_axis"], core = np.moveaxis(images, axis, -1), -1, 3
+        return map_lazily(functools.partial(_on_block, run, args, options), images, core)
+
+    return cast(Feature, run)
+
+
+def _on_block(feature: Callable[..., Any], args: Any, options: Any, block: Any) -> Any:
+    return feature(block, *args, **options)
 
 
 def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:

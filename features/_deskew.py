@@ -6,7 +6,7 @@ import numpy as np
 
 from accel.backends import Array, Backend, Kernel, Ops, computing
 from accel.backends import Buffer as B
-from accel.features._batch import Batch
+from accel.features._batch import Batch, lazy_on_dask
 from accel.features._moments import about_centroid
 from accel.features._moments_kernel import centroid_stages
 
@@ -19,6 +19,7 @@ class DeskewSpec(NamedTuple):
     out_type: np.dtype
 
 
+@lazy_on_dask
 def deskew(images: Any, *, out: Array | None = None) -> Array:
     """Shear each image upright by its second moments, and move its centroid to the centre.
 
@@ -36,6 +37,14 @@ def deskew(images: Any, *, out: Array | None = None) -> Array:
             bytes_per_pixel=24,
             out=out,
         )
+
+
+def deskewed(backend: Backend, images: Array, dtype: np.dtype) -> Array:
+    """Deskew a block that is on the device, as a step of another feature."""
+    spec = DeskewSpec(images.shape[1:], dtype)
+    flat = backend.run_kernel(deskew_kernel, spec, images, None)
+    flat = _deskew_block(backend, spec, images) if flat is None else flat
+    return backend.xp.reshape(flat, images.shape)
 
 
 def _deskew_block(backend: Backend, spec: DeskewSpec, images: Array) -> Array:
@@ -70,7 +79,8 @@ def _deskew_block(backend: Backend, spec: DeskewSpec, images: Array) -> Array:
 
 
 def deskew_kernel(ops: Ops, spec: DeskewSpec) -> Kernel:
-    floor, real, narrow, whole = ops.floor, np.float64, spec.out_type.type, np.int32
+    floor, size = ops.floor, ops.abs
+    real, narrow, whole = np.float64, spec.out_type.type, np.int32
     (height, width), flat = spec.size, real(_FLAT)
     middle_row, middle_column = real((height - 1) / 2), real((width - 1) / 2)
     stages, weights_at = centroid_stages(spec.size, 2)
@@ -78,14 +88,14 @@ def deskew_kernel(ops: Ops, spec: DeskewSpec) -> Kernel:
     def aim(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # The whole and the fractional part of each row's shift; last, those of the shift down.
         blank = work[0] == real(0)
-        slant = work[7] / work[9] if abs(work[9]) > flat * abs(work[0]) else real(0)
+        slant = work[7] / work[9] if size(work[9]) > flat * size(work[0]) else real(0)
         across = real(0) if blank else work[2] - middle_column
         down = real(0) if blank else work[1] - middle_row
         for r in range(lane, height + 1, lanes):
             shift = across + slant * (real(r) - middle_row) if r < height else down
             start = floor(shift)
             work[weights_at + r] = shift - start
-            index[r] = whole(start if abs(start) <= real(height + width) else real(height + width))
+            index[r] = whole(start if size(start) <= real(height + width) else real(height + width))
 
     def sample(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         below = narrow(work[weights_at + height])

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, whole_number, whole_pair
+from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._hog_kernel import hog_kernel
 from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
 
@@ -12,6 +12,7 @@ NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
 MOST_ORIENTATIONS = 360
 
 
+@lazy_on_dask
 def hog(
     images: Any,
     orientations: int = 9,

@@ -34,9 +34,13 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
     scales_at = sizes_at + cells
     magnitudes_at = 0 if channels == 1 else scales_at + cells
 
-    @ops.function
-    def level(pixel: B) -> B:
-        return sqrt(real(pixel)) if take_root else real(pixel)
+    def _level(pixel: B) -> B:
+        value = real(pixel)
+        if take_root:
+            value = sqrt(value)
+        return value
+
+    level = ops.function(_level)
 
     def differences(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # Straight through the ends of rows, for the sake of one long loop.
@@ -73,7 +77,7 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                 gy = y if stronger else gy
                 energy = other if (stronger | (other != other)) else energy
             gx = -gx if gy < real(0) else gx
-            gy = abs(gy)
+            gy = -gy if gy < real(0) else gy
             passed = whole(0)
             for k in range(bins - 1):
                 passed = whole(passed + whole(gy * table[2 * k] >= gx * table[2 * k + 1]))
@@ -95,7 +99,9 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
             size = real(0)
             for k in range(bins):
                 value = work[cells_at + cell * bins + k]
-                size += value * value if squared else value
+                if squared:
+                    value *= value
+                size += value
             work[sizes_at + cell] = size
 
     def scale(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
@@ -104,7 +110,9 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
             for r in range(block_height):
                 for c in range(block_width):
                     size += work[sizes_at + cell + r * cell_columns + c]
-            work[scales_at + cell] = real(1) / (sqrt(size) if squared else size)
+            if squared:
+                size = sqrt(size)
+            work[scales_at + cell] = real(1) / size
 
     def normalise(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # Read at run time: told the length, LLVM unrolls the runs and then cannot vectorise them.
@@ -126,7 +134,9 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                     value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
                     if clipped:
                         value = (ceiling if value > ceiling else value) * second
-                    out[block * block_size + r * run + k] = sqrt(value) if rooted else value
+                    if rooted:
+                        value = sqrt(value)
+                    out[block * block_size + r * run + k] = value
 
     return Kernel(
         stages=(differences, borders, orient, vote, measure, scale, normalise),

@@ -5,17 +5,19 @@ from typing import Any
 import numpy as np
 
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, whole_number
+from accel.features._batch import Batch, lazy_on_dask, whole_number
 from accel.features._moments_kernel import MomentSpec, hu_invariants, moments_kernel
 
 MOST_ORDER = 32
 
 
+@lazy_on_dask
 def raw_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """`M[..., p, q]`, the sum of `row**p * column**q * pixel`, for p, q <= `order`; float64."""
     return _moments("raw", images, order, out)
 
 
+@lazy_on_dask
 def central_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Moments about each image's own centroid: `(..., order + 1, order + 1)`, float64.
 
@@ -24,6 +26,7 @@ def central_moments(images: Any, order: int = 3, *, out: Array | None = None) ->
     return _moments("central", images, order, out)
 
 
+@lazy_on_dask
 def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Central moments over `mass ** ((p + q) / 2 + 1)`, which no change of scale alters.
 
@@ -32,6 +35,7 @@ def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None)
     return _moments("normalized", images, order, out)
 
 
+@lazy_on_dask
 def hu_moments(images: Any, *, out: Array | None = None) -> Array:
     """Hu's seven invariants to position, scale and rotation: `(..., 7)`, float64.
 

@@ -1,0 +1,49 @@
+"""Reaching a Dask cluster, and sending it work a little at a time."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from accel.backends.base import BackendError
+
+_PATIENCE_SECONDS = 5
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`, which has at least one worker."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise BackendError(
+            f"a scheduler needs Dask ({error}); install accel with its 'dask' extra"
+        ) from error
+    try:
+        client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BackendError(
+            f"no Dask scheduler answers at {address} ({error}); check that `dask scheduler` is "
+            "running, and give its address as tcp://HOST:PORT"
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError as error:
+            raise BackendError(
+                f"the scheduler at {address} has no workers; start one with `dask worker {address}`"
+            ) from error
+        yield client
+
+
+def map_on_cluster(client: Any, fn: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
+    """`map(fn, pieces)` on the cluster, in order, with only a few pieces under way at once."""
+    limit = 2 * max(1, len(client.nthreads()))
+    waiting: deque[Any] = deque()
+    for piece in pieces:
+        (data,) = client.scatter([piece], hash=False)
+        waiting.append(client.submit(fn, data, pure=False))
+        if len(waiting) >= limit:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()

@@ -1,0 +1,103 @@
+"""Histograms of gradient direction, pooled with Gaussians: the best features here for digits."""
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from accel.backends import Array, Backend, computing
+from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
+from accel.features._deskew import deskewed
+
+# The Gaussians' width over the grid's spacing: 2.2 pixels for a 6 x 6 grid on 28 x 28.
+_SIGMA_PER_SPACING = 2.2 * 6 / 28
+
+
+class _Spec(NamedTuple):
+    directions: int
+    grid: tuple[int, int]
+    sigma: float | None
+    deskew: bool
+    dtype: np.dtype
+
+
+@lazy_on_dask
+def direction_histograms(
+    images: Any,
+    directions: int = 12,
+    grid: tuple[int, int] = (6, 6),
+    *,
+    sigma: float | None = None,
+    deskew: bool = True,
+    out: Array | None = None,
+) -> Array:
+    """How much edge runs in each direction near each point of a grid.
+
+    Each image is deskewed (unless `deskew=False`). Its Sobel gradients vote, by their length, for
+    the two nearest of `directions` signed directions. Votes are pooled by Gaussians of `sigma`
+    pixels (by default in proportion to the grid's spacing) about the centres of the grid's cells.
+    The result is their square roots, scaled to unit length.
+
+    Returns `(..., grid rows * grid columns * directions)`, directions fastest; direction 0 is
+    brightness rising along a row, and they turn toward rising down a column.
+    """
+    directions, grid = whole_number("directions", directions, 2, 360), whole_pair("grid", grid)
+    if sigma is not None and not (isinstance(sigma, numbers.Real) and 0 < sigma < math.inf):
+        raise ValueError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
+    with computing(images=images, out=out) as backend:
+        batch = Batch.of(backend, images)
+        return batch.compute(
+            _histogram_block,
+            None,
+            _Spec(directions, grid, sigma, bool(deskew), batch.float_type),
+            shape=(grid[0] * grid[1] * directions,),
+            dtype=batch.float_type,
+            bytes_per_pixel=6 * batch.float_type.itemsize,
+            out=out,
+        )
+
+
+def _pooling(backend: Backend, spec: _Spec, points: int, length: int) -> Array:
+    """The weight of each pixel along one axis, for each point of the grid."""
+    spacing = length / points
+    centres = (np.arange(points) + 0.5) * spacing - 0.5
+    away = (np.arange(length) - centres[:, None]) / (spec.sigma or spacing * _SIGMA_PER_SPACING)
+    # The far tails are cut: they would be denormal numbers, which are slow.
+    return backend.asarray(np.exp(-(away**2) / 2) * (np.abs(away) < 9), spec.dtype)
+
+
+def _histogram_block(backend: Backend, spec: _Spec, images: Array) -> Array:
+    xp, (count, height, width) = backend.xp, images.shape
+    if spec.deskew:
+        images = deskewed(backend, images, spec.dtype)
+    # With the batch as the last axis, every step below runs along long rows of memory.
+    pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.dtype)
+    pixels = backend.pad(pixels, ((1, 1), (1, 1), (0, 0)))
+    across, down = pixels[:, 2:, :] - pixels[:, :-2, :], pixels[2:, ...] - pixels[:-2, ...]
+    across, down = across[1:, ...] + across[:-1, ...], down[:, 1:, :] + down[:, :-1, :]
+    gx, gy = across[1:, ...] + across[:-1, ...], down[:, 1:, :] + down[:, :-1, :]
+    gx, gy = xp.reshape(gx, (height, -1)), xp.reshape(gy, (height, -1))
+
+    length = xp.sqrt(gx * gx + gy * gy)
+    turn = xp.atan2(gy, gx) * (spec.directions / (2 * math.pi))
+    lower = xp.floor(turn)
+    to_upper = length * (turn - lower)
+    to_lower = length - to_upper
+    lower = backend.astype(lower, "int16")
+    lower += backend.astype(lower < 0, "int16") * spec.directions
+    rows = _pooling(backend, spec, spec.grid[0], height)
+    lowers, uppers = [], []
+    for k in range(spec.directions):
+        chosen = backend.astype(lower == k, spec.dtype)
+        lowers.append(rows @ (chosen * to_lower))
+        chosen *= to_upper
+        uppers.append(rows @ chosen)
+    votes = xp.stack([vote + uppers[k - 1] for k, vote in enumerate(lowers)])
+    votes = xp.reshape(votes, (-1, width, count))
+    pooled = xp.reshape(
+        _pooling(backend, spec, spec.grid[1], width) @ votes, (spec.directions, -1, count)
+    )
+    total = xp.sum(pooled, axis=(0, 1))
+    roots = xp.sqrt(pooled / xp.where(total == 0, 1.0, total))
+    return xp.reshape(xp.permute_dims(roots, (2, 1, 0)), (count, -1))

@@ -1,0 +1,147 @@
+"""Contour length, enclosed area and contour count: the public functions and their array form."""
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from accel.backends import Array, Backend, computing, on_host
+from accel.features._batch import Batch, lazy_on_dask, whole_number
+from accel.features._shape_kernel import INK_SHARE, ShapeSpec, shape_kernel
+
+
+class Shape(NamedTuple):
+    """One value for each image."""
+
+    arc_length: Array
+    enclosed_area: Array
+    contour_count: Array
+
+
+@lazy_on_dask
+def shape_features(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Shape:
+    """`arc_length`, `enclosed_area` and `contour_count` from one pass.
+
+    Ink is `pixel > threshold`; None means 8% of each image's brightest pixel.
+    """
+    if threshold is not None and not (
+        isinstance(threshold, numbers.Real) and math.isfinite(threshold)
+    ):
+        raise ValueError(f"threshold is {threshold!r}; need a finite number, or None")
+    min_size = whole_number("min_size", min_size, 1, 2**31 - 1)
+    with computing(images=images) as backend:
+        batch = Batch.of(backend, images)
+        narrow = batch.dtype.kind == "f" and batch.dtype.itemsize < 8
+        level = None if threshold is None else float(threshold)
+        spec = ShapeSpec(
+            batch.size, level, min_size, np.dtype("float32") if narrow else backend.float64
+        )
+        table = batch.compute(
+            _shape_block,
+            shape_kernel,
+            spec,
+            shape=(3,),
+            dtype=backend.float64,
+            bytes_per_pixel=40,
+            out=None,
+        )
+        counts = (
+            table[..., 1:].astype("int64")
+            if on_host(table)
+            else backend.astype(table[..., 1:], "int64")
+        )
+        return Shape(table[..., 0], counts[..., 0], counts[..., 1])
+
+
+def arc_length(images: Any, *, threshold: float | None = None) -> Array:
+    """The length of each image's longest outer contour, through the centres of its pixels."""
+    return shape_features(images, threshold=threshold).arc_length
+
+
+def enclosed_area(images: Any, *, threshold: float | None = None) -> Array:
+    """The number of background pixels that ink encloses."""
+    return shape_features(images, threshold=threshold).enclosed_area
+
+
+def contour_count(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Array:
+    """Strokes (8-connected) plus holes (4-connected), each of at least `min_size` pixels."""
+    return shape_features(images, threshold=threshold, min_size=min_size).contour_count
+
+
+def _shape_block(backend: Backend, spec: ShapeSpec, images: Array) -> Array:
+    """The block becomes one long line, in which background frames every image. A run of equal
+    pixels is named by its first, and a region by its first run: so the outside is region 0."""
+    xp, count, pitch = backend.xp, images.shape[0], spec.size[1] + 1
+    pixels = backend.astype(images, spec.work_type)
+    level = spec.threshold
+    if level is None:
+        level = xp.max(pixels, axis=(1, 2), keepdims=True) * INK_SHARE
+    ink = xp.reshape(backend.pad(pixels > level, ((0, 0), (1, 1), (1, 0))), (-1,))
+    size = ink.shape[0]
+    place = backend.arange(size, "int32")
+
+    def back(line: Array, steps: int) -> Array:
+        return backend.pad(line[: size - steps], ((steps, 0),))
+
+    def per_region(regions: Array, values: Array) -> Array:
+        totals = backend.scatter_add(
+            backend.full((size,), 0, backend.dtype_of(values)), regions, values
+        )
+        return xp.reshape(totals, (count, -1))
+
+    left, up, corner = back(ink, 1), back(ink, pitch), back(ink, pitch + 1)
+    number = xp.cumulative_sum(backend.astype(ink != left, "int32"), dtype=xp.int32)
+    run = backend.take_rows(
+        backend.scatter_min(backend.full((size,), size, "int32"), number, place), number
+    )
+
+    # Each 2 x 2 window joins at most one pair of runs: straight up, or ink across a diagonal.
+    rising = ~ink & up & left
+    here = xp.where(rising, back(run, 1), run)
+    there = xp.where(
+        (ink == up) | rising, back(run, pitch), xp.where(ink & corner, back(run, pitch + 1), run)
+    )
+    parents = _join(backend, place, here, there)
+    region = backend.take_rows(parents, run)
+    inside = region != 0
+    contours = xp.sum(
+        backend.astype(
+            per_region(region, backend.astype(inside, "int32")) >= spec.min_size, "int32"
+        ),
+        axis=1,
+    )
+    area = xp.sum(xp.reshape(backend.astype(inside & ~ink, "int32"), (count, -1)), axis=1)
+
+    # With its holes filled, a stroke's contour length is a sum over 2 x 2 windows.
+    parents = _join(
+        backend, parents, region, xp.where(inside & back(inside, 1), back(region, 1), region)
+    )
+    stroke = backend.take_rows(parents, region)
+    a, b, c, d = (backend.astype(back(inside, k), "int8") for k in (0, 1, pitch, pitch + 1))
+    filled = a + b + c + d
+    crossed = (filled == 2) & (a == d)
+    straight = backend.astype((filled == 2) & ~crossed, backend.float64)
+    slanted = backend.astype(
+        backend.astype(filled == 3, "int8") + 2 * backend.astype(crossed, "int8"), backend.float64
+    )
+    owner = xp.maximum(stroke, back(stroke, 1))
+    owner = xp.maximum(owner, back(owner, pitch))
+    length = xp.max(per_region(owner, straight + math.sqrt(2) * slanted), axis=1)
+    return xp.stack([backend.astype(x, backend.float64) for x in (length, area, contours)], axis=1)
+
+
+def _join(backend: Backend, parents: Array, here: Array, there: Array) -> Array:
+    """Union-find over all pairs at once, in a number of rounds that grows with the logarithm of a
+    region's size, however it winds."""
+    xp, take = backend.xp, backend.take_rows
+
+    def hook(parents: Array) -> tuple[Array, Array]:
+        a, b = take(parents, here), take(parents, there)
+        parents = backend.scatter_min(
+            xp.asarray(parents, copy=True), xp.maximum(a, b), xp.minimum(a, b)
+        )
+        jumped = take(parents, parents)
+        return take(jumped, jumped), xp.all(a == b) & xp.all(jumped == parents)
+
+    return backend.until_done(hook, parents)

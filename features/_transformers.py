@@ -1,0 +1,166 @@
+"""The features as steps of a scikit-learn pipeline."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from accel._stored import stored
+from accel.backends import Array, computing, namespace_of
+from accel.backends.dask_arrays import is_dask
+from accel.features._hog import hog
+from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
+from accel.features._shape import Shape, shape_features
+from accel.models import _inputs
+from accel.models._estimator import Estimator
+
+
+class _ImageTransformer(Estimator):
+    """Takes a stack of images, or one flattened image in each row. It learns only their shape.
+
+    Rows are folded into `image_shape`, in which one side may be -1; square images need none.
+    """
+
+    image_shape: tuple[int, ...] | None
+    image_shape_: tuple[int, ...]
+    n_features_out_: int
+
+    def _features(self, images: Array) -> Array:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the images and the options."""
+        with computing(X=X) as backend:
+            names, X = (
+                _inputs.column_names(X),
+                X if is_dask(X) else _inputs.numeric(backend, "X", X),
+            )
+        _inputs.check_matrix_shape(X.shape if X.ndim < 3 else (X.shape[0], math.prod(X.shape[1:])))
+        shape = self._shape_of(X.shape[1:])
+        outputs = self._features(np.zeros((1, *shape), "uint8")).shape[1]
+        self._set_fitted(math.prod(shape), names, image_shape_=shape, n_features_out_=outputs)
+        return self
+
+    def _shape_of(self, given: tuple[int, ...]) -> tuple[int, ...]:
+        size = math.prod(given)
+        if self.image_shape is not None:
+            known = max(1, abs(math.prod(self.image_shape)))
+            shape = tuple(size // known if side == -1 else side for side in self.image_shape)
+        else:
+            shape = given if len(given) > 1 else (math.isqrt(size),) * 2
+        if math.prod(shape) != size or (len(given) > 1 and given != shape):
+            raise ValueError(
+                f"X has {size} feature(s) in each row, shaped {given}, which are not images of "
+                f"shape {shape}; pass image_shape=(height, width)"
+            )
+        return shape
+
+    def transform(self, X: Any) -> Array:
+        """One row of features for each image."""
+        self._require_fit()
+        with computing(X=X) as backend:
+            names, X = _inputs.column_names(X), _inputs.numeric(backend, "X", X)
+            if X.ndim < 3:
+                _inputs.check_matrix_shape(X.shape, min_rows=0)
+                self._check_columns(X.shape[1], names)
+            elif X.shape[1:] != self.image_shape_:
+                raise ValueError(
+                    f"X has images of shape {X.shape[1:]}; fit saw {self.image_shape_}"
+                )
+        return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        return self.fit(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        self._require_fit()
+        return np.array(self._names(), dtype=object)
+
+    def _names(self) -> list[str]:
+        return [f"{type(self).__name__.lower()}_{k}" for k in range(self.n_features_out_)]
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags  # only scikit-learn calls this
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+
+def _flat(features: Array) -> Array:
+    return namespace_of(features).reshape(
+        features, (features.shape[0], math.prod(features.shape[1:]))
+    )
+
+
+@stored
+class HOG(_ImageTransformer):
+    """`hog` as a transformer. `channel_axis` counts within one image."""
+
+    def __init__(
+        self,
+        orientations: int = 9,
+        pixels_per_cell: tuple[int, int] = (8, 8),
+        cells_per_block: tuple[int, int] = (3, 3),
+        block_norm: str = "L2-Hys",
+        *,
+        transform_sqrt: bool = False,
+        channel_axis: int | None = None,
+        image_shape: tuple[int, ...] | None = None,
+    ) -> None:
+        self.orientations = orientations
+        self.pixels_per_cell = pixels_per_cell
+        self.cells_per_block = cells_per_block
+        self.block_norm = block_norm
+        self.transform_sqrt = transform_sqrt
+        self.channel_axis = channel_axis
+        self.image_shape = image_shape
+
+    def _features(self, images: Array) -> Array:
+        options = {k: v for k, v in self.get_params().items() if k != "image_shape"}
+        if self.channel_axis is not None and self.channel_axis >= 0:
+            options["channel_axis"] += 1
+        return _flat(hog(images, **options))
+
+
+@stored
+class Moments(_ImageTransformer):
+    """Moments as a transformer. `kind` is "hu", "raw", "central" or "normalized"."""
+
+    def __init__(
+        self, kind: str = "hu", order: int = 3, *, image_shape: tuple[int, ...] | None = None
+    ) -> None:
+        self.kind = kind
+        self.order = order
+        self.image_shape = image_shape
+
+    def _features(self, images: Array) -> Array:
+        kinds = {"raw": raw_moments, "central": central_moments, "normalized": normalized_moments}
+        if _inputs.choice("kind", self.kind, "hu", *kinds) == "hu":
+            return _flat(hu_moments(images))
+        return _flat(kinds[self.kind](images, self.order))
+
+
+@stored
+class ShapeFeatures(_ImageTransformer):
+    """`shape_features` as a transformer: arc length, enclosed area and contour count."""
+
+    def __init__(
+        self,
+        *,
+        threshold: float | None = None,
+        min_size: int = 2,
+        image_shape: tuple[int, ...] | None = None,
+    ) -> None:
+        self.threshold = threshold
+        self.min_size = min_size
+        self.image_shape = image_shape
+
+    def _features(self, images: Array) -> Array:
+        length, *counts = shape_features(images, threshold=self.threshold, min_size=self.min_size)
+        xp = namespace_of(length)
+        return _flat(xp.stack([length, *(xp.astype(x, length.dtype) for x in counts)], axis=1))
+
+    def _names(self) -> list[str]:
+        return list(Shape._fields)

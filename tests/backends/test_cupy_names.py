@@ -1,0 +1,72 @@
+"""Every CuPy name and keyword in the source exists in the real package. This needs no GPU."""
+
+import ast
+import inspect
+from functools import reduce
+from pathlib import Path
+
+import pytest
+
+import accel
+
+cupy = pytest.importorskip("cupy")
+FOLDERS = [
+    Path(package.__file__).parent for package in (accel.backends, accel.features, accel.models)
+]
+
+
+def dotted(node):
+    if isinstance(node, ast.Attribute):
+        start = dotted(node.value)
+        return start and [*start, node.attr]
+    return [node.id] if isinstance(node, ast.Name) else None
+
+
+def uses():
+    """Each (root, attributes, keywords, file) that starts at `cupy`, `jit` or an `xp`."""
+    for path in (path for folder in FOLDERS for path in folder.glob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            called = isinstance(node, ast.Call)
+            names = dotted(node.func if called else node) or []
+            names = names[names.index("xp") :] if "xp" in names else names
+            if len(names) > 1 and names[0] in ("cupy", "jit", "xp"):
+                keywords = [k.arg for k in node.keywords if k.arg] if called else []
+                yield names[0], names[1:], keywords, path.name
+
+
+def accepts(function, keyword):
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # compiled: its documentation is all that there is
+        return keyword in function.__doc__
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def test_names_and_keywords():
+    import array_api_compat.cupy
+    from cupyx import jit
+
+    roots, found = {"cupy": cupy, "jit": jit, "xp": array_api_compat.cupy}, list(uses())
+    assert {root for root, *_ in found} == set(roots)
+    for root, attributes, keywords, file in found:
+        if attributes[0] in ("threadIdx", "blockIdx"):
+            continue  # these exist only while compiling, which another test does
+        target = reduce(getattr, attributes, roots[root])
+        for keyword in keywords:
+            assert accepts(target, keyword), f"{file}: {'.'.join(attributes)}({keyword}=)"
+
+
+def test_methods():
+    for method, keywords in (("astype", ["order", "copy"]), ("get", ["out"])):
+        assert all(accepts(getattr(cupy.ndarray, method), keyword) for keyword in keywords)
+    assert all(hasattr(cupy.ndarray, name) for name in ("mT", "T", "device", "flags", "reshape"))
+    assert all(hasattr(ufunc, "at") for ufunc in (cupy.add, cupy.minimum))
+    assert hasattr(cupy.cuda.MemoryPool, "free_bytes")
+    assert hasattr(cupy.cuda.Stream, "synchronize")
+
+
+def test_no_call_that_makes_cupy_wait():
+    waiting = {"clip", "nonzero", "unique_values", "unique_counts", "unique_inverse", "repeat"}
+    assert not [
+        (file, names) for root, names, _, file in uses() if root == "xp" and names[0] in waiting
+    ]
