@@ -1,13 +1,15 @@
 """scikit-learn's estimator conventions, without scikit-learn."""
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial, wraps
 from typing import Any, Self
 
 import numpy as np
 
 from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.models._errors import NotFittedError, with_sklearn_twin
 from accel.models._inputs import column_names, matrix, refuse_non_finite, sample_weights
 
@@ -19,11 +21,41 @@ def _read_defaults(cls: type) -> dict[str, Any]:
 _defaults: Callable[[type], dict[str, Any]] = cache(_read_defaults)
 
 
+_ROW_BY_ROW = {
+    "decision_function",
+    "inverse_transform",
+    "predict",
+    "predict_log_proba",
+    "predict_proba",
+    "transform",
+}
+
+
+def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *args, **options)
+        # A copy, so that a later fit does not change what is still to be computed.
+        on_block = partial(_call_method, copy.copy(self), method.__name__, args, options)
+        return map_lazily(on_block, X, X.ndim - 1)
+
+    return run
+
+
+def _call_method(model: Any, name: str, args: Any, options: Any, block: Any) -> Any:
+    return getattr(model, name)(block, *args, **options)
+
+
 class Estimator:
     """A constructor only stores its options. `fit` sets attributes whose names end in `_`."""
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+
+    def __init_subclass__(cls) -> None:
+        for name in _ROW_BY_ROW & vars(cls).keys():
+            setattr(cls, name, _lazy_on_dask(vars(cls)[name]))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's options, by name."""
@@ -77,6 +109,16 @@ class Estimator:
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
+
+    def _input_names(self, names: Sequence[str] | None = None) -> list[str]:
+        """The names given, else the training table's, else x_1, x_2, ..."""
+        self._require_fit()
+        known: Any = getattr(self, "feature_names_in_", None) if names is None else names
+        if known is None:
+            return [f"x_{k + 1}" for k in range(self.n_features_in_)]
+        if len(known) != self.n_features_in_:
+            raise ValueError(f"names has {len(known)} entries; need {self.n_features_in_}")
+        return [str(name) for name in known]
 
     def _query(self, backend: Backend, X: Any) -> Array:
         """`X`, checked against what the model was fitted on."""

@@ -55,6 +55,7 @@ class Factor:
     null: np.ndarray  # (terms, k): scaled directions in which the fit does not change
     condition: float  # of the scaled Hessian, estimated
     error: float  # relative, of one solve
+    slack: float = 0.0  # how far a unit step in `null` may really move the fit
     certain: bool = True  # whether the rank could be established
 
     @property
@@ -62,8 +63,11 @@ class Factor:
         return self.root.shape[1]
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.least_norm(self._solve_scaled(gradient))
+
+    def _solve_scaled(self, gradient: np.ndarray) -> np.ndarray:
         unit = self.system.unit[:, None]
-        return self.least_norm(unit * (self.root @ (self.root.T @ (unit * gradient))))
+        return unit * (self.root @ (self.root.T @ (unit * gradient)))
 
     def least_norm(self, weights: np.ndarray) -> np.ndarray:
         """Among the weights with the same fit, those of least norm in the caller's units."""
@@ -84,7 +88,13 @@ class Factor:
             return None
         moved = basis.to_caller(directions)
         length = np.linalg.norm(moved, axis=0)
-        return directions / length, np.linalg.pinv(moved / length)
+        directions, inverse = directions / length, np.linalg.pinv(moved / length)
+        # High powers can be dependent only to rounding, and the least norm so far away along them
+        # that the fit would be lost. The fit comes first.
+        move = directions @ (inverse @ basis.to_caller(self._solve_scaled(system.cross)))
+        drift = self.slack * np.sqrt(np.maximum(system.hessian.diagonal(), 0) @ move**2)
+        harmless = drift <= max(1e-7, 100 * self.slack) * np.sqrt(system.squares)
+        return (directions, inverse) if harmless.all() else None
 
 
 def _sparse_basis(null: np.ndarray, condition: float) -> np.ndarray:
@@ -172,9 +182,9 @@ def factorise(system: System, rows: Rows | None) -> Factor:
     error = 4 * stats.eps * (condition if rows is None else np.sqrt(condition))
     # Without the rows, a missing direction is certain only when there were too few rows to fill it.
     certain = rows is not None or kept.all() or kept.sum() >= stats.count - system.intercept
-    return Factor(
-        system, axes[:, kept] / singular[kept], axes[:, ~kept], condition, error, bool(certain)
-    )
+    slack = max(float(singular[~kept].max(initial=0)), EPS)
+    root = axes[:, kept] / singular[kept]
+    return Factor(system, root, axes[:, ~kept], condition, error, slack, bool(certain))
 
 
 def _input_noise(system: System) -> np.ndarray:

@@ -61,7 +61,7 @@ def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1) -> None:
 
 
 def check_target_shape(shape: tuple[int, ...], count: int) -> None:
-    if len(shape) not in (1, 2) or shape[0] != count or 0 in shape:
+    if len(shape) not in (1, 2) or shape[0] != count or 0 in shape[1:]:
         raise ValueError(
             f"y has shape {shape} but X has {count} rows; need ({count},) or ({count}, targets)"
         )
@@ -111,8 +111,8 @@ def encode(y: np.ndarray, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
     return known, codes.astype("int32")
 
 
-def sample_weights(weights: Any, count: int) -> np.ndarray | None:
-    """Weights as a host vector of float64, or None for all ones."""
+def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:
+    """Weights as a host vector of float64, or None for all ones. `allow_none`: all may be 0."""
     if weights is None:
         return None
     weights = np.asarray(to_numpy(weights), "float64")
@@ -122,10 +122,10 @@ def sample_weights(weights: Any, count: int) -> np.ndarray | None:
         raise ValueError(
             f"sample_weight has shape {weights.shape}; need ({count},), one for each row"
         )
-    if not (weights.min() >= 0 and weights.max() < math.inf):
+    if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < math.inf):
         row = np.argmin((weights >= 0) & (weights < math.inf))
         raise ValueError(f"sample_weight[{row}] is {weights[row]}; need a finite number, 0 or more")
-    if not weights.any():
+    if not allow_none and not weights.any():
         raise ValueError("sample_weight is zero for every row; need at least one above zero")
     return weights
 

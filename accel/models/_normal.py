@@ -136,7 +136,7 @@ def _residual_sums(
     return (
         backend.xp.sum(weighted, axis=0),
         Z.T @ weighted,
-        backend.xp.vecdot(weighted.T, residual.T),
+        backend.xp.sum(weighted * residual, axis=0),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.backends.dask_arrays import is_dask
 from accel.models import _inputs
 
 _SAMPLE_ROWS = 63
@@ -17,6 +18,8 @@ class Rows:
 
     `Y` is `(count, targets)`; or `(count,)` places in `classes`; or None with no targets.
     """
+
+    in_memory = True
 
     def __init__(
         self,
@@ -61,6 +64,11 @@ class Rows:
         )
         return X, np.asarray(Y, "float64")
 
+    def distinct(self, columns: Sequence[int]) -> list[np.ndarray]:
+        """The sorted values of each of these columns, NaN left out, on the host."""
+        found = (np.unique(to_numpy(self.X[:, column])).astype("float64") for column in columns)
+        return [values[~np.isnan(values)] for values in found]
+
     def total(
         self,
         fn: BlockFunction,
@@ -92,6 +100,13 @@ class Rows:
         raise ValueError("X or y is so large that its squares overflow; divide it by a constant")
 
 
+class Source:
+    """Training data that is not one array: see `Stream`."""
+
+    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
+        raise NotImplementedError
+
+
 def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
     return codes[:, None] == backend.arange(classes, "int32")
 
@@ -109,19 +124,41 @@ def training_rows(
 
     `target` is "numbers", "labels" or None. `classes` fixes the classes beforehand.
     """
+    if is_dask(X):
+        from accel.models._stream import DaskSource
+
+        X, y, sample_weight = DaskSource(X, y if target else None, sample_weight), None, None
     with computing(fitting=True, X=X, y=y, sample_weight=sample_weight) as backend:
-        names, X = _inputs.column_names(X), _inputs.matrix(backend, X)
-        count, Y, flat = X.shape[0], None, False
-        if target == "labels":
-            classes, Y = _inputs.encode(_inputs.labels(y, count), classes)
-        elif target == "numbers":
-            _inputs.require_target(y)
-            Y = _inputs.numeric(backend, "y", y)
-            _inputs.check_target_shape(Y.shape, count)
-            flat = Y.ndim == 1
-            Y = Y[:, None] if flat else Y
-        weights = _inputs.sample_weights(sample_weight, count)
-        yield Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
+        if not isinstance(X, Source):
+            yield checked_rows(backend, X, y, sample_weight, target, classes)
+        elif y is None and sample_weight is None:
+            yield X.rows(backend, target, classes)
+        else:
+            raise ValueError("X is a Stream, whose pieces hold y and sample_weight; pass neither")
+
+
+def checked_rows(
+    backend: Backend,
+    X: Any,
+    y: Any,
+    weights: Any,
+    target: str | None,
+    classes: Any,
+    piece: bool = False,
+) -> Rows:
+    """Rows in memory. One `piece` of several may be empty, or carry no weight."""
+    names, X = _inputs.column_names(X), _inputs.matrix(backend, X, min_rows=0 if piece else 1)
+    count, Y, flat = X.shape[0], None, False
+    if target == "labels":
+        classes, Y = _inputs.encode(_inputs.labels(y, count), classes)
+    elif target == "numbers":
+        _inputs.require_target(y)
+        Y = _inputs.numeric(backend, "y", y)
+        _inputs.check_target_shape(Y.shape, count)
+        flat = Y.ndim == 1
+        Y = Y[:, None] if flat else Y
+    weights = _inputs.sample_weights(weights, count, allow_none=piece)
+    return Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
 
 
 def require_two_classes(rows: Rows) -> None:

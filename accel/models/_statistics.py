@@ -7,7 +7,7 @@ import numpy as np
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._rows import Rows
-from accel.models._terms import Basis, Terms, expand, middle
+from accel.models._terms import Basis, Terms, expand, middle, power_of_two
 
 EPS = float(np.finfo("float64").eps)
 # Sums are taken about a guess at the mean. If its squared error exceeds this many variances, too
@@ -87,10 +87,19 @@ def gather(
     """
     terms.check_size()
     sample, sample_targets = rows.sample()
+    free = basis is None and centred
     basis = basis or Basis.around(terms, sample, centred)
     stats = _pass(rows, basis, middle(sample_targets), dtype, about, turn)
     if turn is not None:
         return stats
+    if free and terms.degree > 3:
+        # High powers are well conditioned only about the middle, which a stream's start may miss.
+        inputs = slice(terms.inputs)
+        mean, variance = stats.mean[inputs], stats.gram.diagonal()[inputs] / stats.weight
+        if (mean**2 > 1.5 * variance).any():
+            scale = basis.unit * power_of_two(2 * np.sqrt(np.maximum(variance, 0)))
+            moved = replace(basis, centre=basis.centre + mean * basis.unit, scale=scale)
+            return gather(rows, terms, basis=moved, dtype=dtype)
     means = np.concatenate((stats.mean, stats.target_mean))
     squares = np.concatenate((stats.gram.diagonal(), stats.target_squares))
     if (stats.weight * means * means > _POOR_GUESS * squares).any():
@@ -163,4 +172,4 @@ def _block_sums(
         root = backend.astype(xp.sqrt(weights), dtype)
         Z *= root[:, None]
         Y *= root[:, None]
-    return root @ root, root @ Z, backend.gram(Z), Z.T @ Y, root @ Y, xp.vecdot(Y.T, Y.T)
+    return root @ root, root @ Z, backend.gram(Z), Z.T @ Y, root @ Y, xp.sum(Y * Y, axis=0)

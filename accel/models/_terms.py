@@ -137,6 +137,7 @@ class Basis:
     terms: Terms
     centre: np.ndarray
     scale: np.ndarray | None
+    reach: np.ndarray | None = None  # the largest size seen of each input
 
     @classmethod
     def around(cls, terms: Terms, sample: np.ndarray, centred: bool = True) -> "Basis":
@@ -144,7 +145,7 @@ class Basis:
         scale = power_of_two(np.abs(sample - centre).max(axis=0))
         # Scaling a plain input only guards against overflow, and costs a pass over each block.
         needless = terms.plain and scale.min() > 1e-12 and scale.max() < 1e12
-        return cls(terms, centre, None if needless else scale)
+        return cls(terms, centre, None if needless else scale, np.abs(sample).max(axis=0))
 
     @property
     def unit(self) -> np.ndarray:

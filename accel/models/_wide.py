@@ -15,7 +15,8 @@ _FEW_INPUTS = 64  # below this the usual route is as quick
 
 
 def is_wide(rows: Rows, terms: Terms) -> bool:
-    return terms.plain and rows.width > _FEW_INPUTS and rows.count() <= min(rows.width, MOST_TERMS)
+    many_inputs = terms.plain and rows.in_memory and rows.width > _FEW_INPUTS
+    return many_inputs and rows.count() <= min(rows.width, MOST_TERMS)
 
 
 def solve_wide(

@@ -1,0 +1,87 @@
+"""A fitted polynomial as text."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from accel.models import _inputs
+from accel.models._solution import Solution
+from accel.models._statistics import Statistics
+from accel.models._terms import Monomial, Terms
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def _factors(term: Monomial, names: Sequence[str]) -> list[tuple[str, str]]:
+    powers = ((names[k], len(list(repeats))) for k, repeats in itertools.groupby(term))
+    return [(name, str(power).translate(_RAISED) if power > 1 else "") for name, power in powers]
+
+
+def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
+    """`x_1`, `x_1²`, `x_1·x_2`."""
+    return ["·".join(map("".join, _factors(term, names))) for term in terms.monomials()]
+
+
+def allowed_shift(precision: int, spread: float) -> float:
+    """How far rounding one number may move a curve whose values have this spread."""
+    return spread * min(0.2, 10.0 ** (2 - _inputs.whole("precision", precision, 0)))
+
+
+def rounded(value: float, precision: int, tolerance: float) -> str:
+    """`value` with `precision` decimals, or as many more as keep it within `tolerance`.
+
+    It comes out as "0" only if it is a hundredth of the tolerance or less.
+    """
+    decimals = min(precision, 340)
+    if round(value, decimals) == 0 and abs(value) > tolerance / 100:
+        tolerance = min(tolerance, abs(value) * 0.5 * 10.0 ** (1 - min(max(precision, 1), 17)))
+    while abs(round(value, decimals) - value) > tolerance:
+        decimals += 1
+    return repr(round(float(value), decimals) + 0.0).removesuffix(".0")
+
+
+def signed_sum(parts: Iterable[tuple[str, str]]) -> str:
+    """Join (number, what it multiplies) with plus and minus signs, leaving out zeros."""
+    text = ""
+    for number, factor in parts:
+        if number != "0":
+            sign = " - " if number.startswith("-") else " + "
+            text += (sign + number.lstrip("-") if text else number) + factor
+    return text or "0"
+
+
+def polynomial_parts(
+    solution: Solution,
+    stats: Statistics | None,
+    precision: int,
+    names: Sequence[str],
+    target: int = 0,
+) -> list[tuple[str, str]]:
+    """The intercept and terms of one target, rounded, for `signed_sum`."""
+    basis, terms = solution.basis, solution.basis.terms.monomials()
+    reach = np.zeros(len(names)) if basis.reach is None else basis.reach
+    if stats is not None:
+        spread = np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight)[: len(names)]
+        mean = basis.centre + stats.mean[: len(names)] * basis.unit
+        reach = np.maximum(reach, np.abs(mean) + spread * basis.unit)
+    reach = np.where(reach > 0, reach, np.inf)  # unknown, so every digit may matter
+    intercept = float(solution.intercept[target])
+    shift = allowed_shift(precision, float(solution.spread[target]) or abs(intercept))
+    parts = [(rounded(intercept, precision, shift), "")]
+    for term, coef in zip(terms, solution.coef[:, target].tolist(), strict=True):
+        factors = "".join(f"({name}){power}" for name, power in _factors(term, names))
+        parts.append((rounded(coef, precision, shift / float(np.prod(reach[list(term)]))), factors))
+    return parts
+
+
+def equation_text(
+    solution: Solution, stats: Statistics | None, precision: int, names: Sequence[str], target: str
+) -> str:
+    """`y = 9.3091 - 2.1621(x_1) + 0.2955(x_1)²`, one line for each target."""
+    count = len(solution.intercept)
+    lefts = [target] if count == 1 else [f"{target}_{k + 1}" for k in range(count)]
+    return "\n".join(
+        f"{left} = {signed_sum(polynomial_parts(solution, stats, precision, names, k))}"
+        for k, left in enumerate(lefts)
+    )
