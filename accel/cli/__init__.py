@@ -6,7 +6,7 @@ import click
 
 from accel import __version__
 
-_COMMANDS = ("mnist", "info")
+_COMMANDS = ("mnist", "features", "fit", "run", "predict", "info")
 
 
 class _Commands(click.Group):

@@ -3,9 +3,12 @@
 import functools
 import json
 import os
+import signal
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -48,10 +51,20 @@ def on_backend(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(*, backend: str | None, device: str | None, **options: Any) -> None:
-        with plain_messages(), chosen_backend(backend, device):
+        with _unwinding_when_terminated(), plain_messages(), chosen_backend(backend, device):
             function(**options)
 
     return backend_options(run)
+
+
+@contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """Let SIGTERM end a command as Ctrl-C does, so that it removes its half-written files."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 @contextmanager
