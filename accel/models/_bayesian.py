@@ -39,9 +39,9 @@ class BayesianRegression(Regressor):
         prior_precision, noise_precision: one over the variance of each weight before any data,
             and of the noise. None finds the value that maximises the evidence.
         prior: what `prior_precision` is the precision of. "coef": each entry of `coef_`, in the
-            units of `X`. "standardized": each weight of the standardised terms of standardised
-            inputs, so that units and offsets do not matter. "auto": "coef" if `prior_precision`
-            is given, else "standardized".
+            units of `X`. "standardized": the weight of each standardised input, so that units and
+            offsets do not matter; powers enter as Chebyshev polynomials, scaled down by their
+            degree. "auto": "coef" if `prior_precision` is given, else "standardized".
 
     After `fit`: `coef_` and its covariance `sigma_`, `intercept_`, `prior_`, `prior_precision_`,
     `noise_precision_`, `log_evidence_`, `degree_`, `r2_`, and the `log_evidences_` of all the
@@ -82,19 +82,15 @@ class BayesianRegression(Regressor):
         self.noise_precision = noise_precision
         self.prior = prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X` of shape `(samples, features)` and one target `y`."""
         with training_rows(X, y, sample_weight, "numbers") as rows:
             terms, intercept = self._problem(rows)
             stats = gather(rows, terms, centred=intercept)
-            if self.noise_precision is None and intercept and stats.count < 2:
-                raise ValueError(
-                    "X has 1 sample; need 2 or more to estimate the noise, or give noise_precision"
-                )
             self._infer(rows, stats, intercept, again=True)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows: the result is that of one `fit` on all the rows so far."""
         with training_rows(X, y, sample_weight, "numbers") as rows:
             terms, intercept = self._problem(rows)
@@ -172,11 +168,8 @@ class BayesianRegression(Regressor):
     def _infer(self, rows: Rows, stats: Statistics, intercept: bool, again: bool) -> None:
         """Set the fitted attributes. `again` says that `rows` are all the rows, to read again."""
         prior, given = self._prior()
-        if given.noise is None and stats.weight < min(stats.count, 1 + intercept):
-            raise ValueError(
-                f"sample_weight adds up to {stats.weight:.3g}, but a weight counts observations, "
-                "and that is too few to estimate the noise; scale the weights to a mean of 1"
-            )
+        if again and given.noise is None:
+            _require_enough(stats, intercept + (given.prior is None))
         design = Design.of(stats, intercept, rows if again else None)
         candidates = self._candidates(stats, intercept)
         hypotheses = (
@@ -216,3 +209,17 @@ class BayesianRegression(Regressor):
             _band=posterior.band,
             _statistics=stats,
         )
+
+
+def _require_enough(stats: Statistics, too_few: int) -> None:
+    if stats.weight > too_few + 1e-9:
+        return
+    if stats.count <= too_few:
+        raise ValueError(
+            f"X has {stats.count} sample(s); need {too_few + 1} or more to estimate the noise, "
+            "or give noise_precision"
+        )
+    raise ValueError(
+        f"sample_weight adds up to {stats.weight:.3g}, but a weight counts observations, and "
+        "that is too few to estimate the noise; scale the weights to a mean of 1"
+    )

@@ -1,7 +1,10 @@
 """The rows of a regression reduced to one for each term, and the priors on those terms."""
 
+import itertools
+import math
+from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from accel.models._terms import Basis, Terms
 _POLISH_ABOVE = 1e-9  # relative error of the factor
 # A term of standardised inputs with less spread than this is constant, as the square of ±1 is.
 _CONSTANT = 1e-6
+_LOST = 1e-10  # a term this much smaller than its parts is mostly rounding, and is not scaled up
 _GRADED = 1e6  # a spread of singular values that costs the usual SVD too many digits
 
 
@@ -33,10 +37,12 @@ class Design:
         """With `rows` to read again, nothing is lost to the Gram matrix's squared condition."""
         system = System(stats, 0.0, intercept)
         factor = factorise(system, rows)
-        solution, missed = solve_normal(factor, rows)
+        # Any least-squares solution serves; the prior will choose among them.
+        solution, missed = solve_normal(replace(factor, null=factor.null[:, :0]), rows)
         length = np.linalg.norm(factor.root, axis=0)
         size = np.sqrt(np.maximum(system.hessian.diagonal(), 0)) * system.varies
-        matrix = np.linalg.pinv(factor.root / length) / length[:, None] * size
+        invert: Any = np.linalg.inv if factor.rank == len(size) else np.linalg.pinv
+        matrix = invert(factor.root / length) / length[:, None] * size
         if rows is not None and factor.error > _POLISH_ABOVE:
             turn = system.unit[:, None] * factor.root
             again = gather(rows, stats.basis.terms, basis=stats.basis, turn=turn, about=system.mean)
@@ -54,22 +60,31 @@ class Design:
         wanted = [place[term] for term in terms.monomials()]
         columns = np.empty(terms.size, "intp")
         columns[_places_in_basis(terms)] = _places_in_basis(self.basis.terms)[wanted]
-        both = np.linalg.qr(np.column_stack([self.matrix[:, columns], self.target]), mode="r")
+        both = np.column_stack([self.matrix[:, columns], self.target])
+        both = np.asarray(np.linalg.qr(both, mode="r"))
         both = np.pad(both, ((0, terms.size + 1 - len(both)), (0, 0)))
         missed = self.missed + both[-1, -1] ** 2
         return Design(basis, both[:-1, :-1], both[:-1, -1], missed, self.mean[columns], self.weight)
 
-    @cached_property
     def standardised_terms(self) -> np.ndarray:
-        """Column k, in the basis: term k of the standardised inputs, itself standardised."""
-        terms, root = self.basis.terms, np.sqrt(self.weight)
-        spread = np.linalg.norm(self.matrix[:, : terms.inputs], axis=0) / root
-        centre = self.mean[: terms.inputs]
-        change = _multiplied_out(Basis(terms, centre, np.where(spread > 0, spread, 1)))
-        spread = np.linalg.norm(self.matrix @ change, axis=0) / root
-        return change * (spread > _CONSTANT) / np.maximum(spread, _CONSTANT)
+        """One column for each term, in the basis: a Chebyshev polynomial of the inputs over twice
+        their spread, scaled to a spread of one over its degree.
 
-    @cached_property
+        Powers would not do: a plain wave needs large weights on them that cancel, and a few noisy
+        points are then better explained by a flat line.
+        """
+        terms, root = self.basis.terms, np.sqrt(self.weight)
+        sizes = np.linalg.norm(self.matrix, axis=0) / root
+        if terms.plain:
+            return np.diag((sizes > 0) / np.where(sizes > 0, sizes, 1))
+        varies, centre = sizes[: terms.inputs] > 0, self.mean[: terms.inputs]
+        inputs = Basis(terms, centre, np.where(varies, 2 * sizes[: terms.inputs], 1))
+        change = _multiplied_out(inputs) @ _chebyshev(terms)
+        spread = np.linalg.norm(self.matrix @ change, axis=0) / root
+        share = np.array([varies[list(term)].all() / len(term) for term in terms.monomials()])
+        least = np.maximum(_CONSTANT, _LOST * (sizes @ np.abs(change)))
+        return change * (share * (spread > _CONSTANT) / np.maximum(spread, least))
+
     def raw_terms(self) -> np.ndarray:
         """Column k, in the basis: the term that `coef_[k]` multiplies."""
         terms, unit = self.basis.terms, self.basis.unit
@@ -97,6 +112,23 @@ def _multiplied_out(basis: Basis) -> np.ndarray:
     change = np.empty((basis.terms.size,) * 2)
     change[_places_in_basis(basis.terms)] = basis.to_caller(np.eye(basis.terms.size))
     return change
+
+
+def _chebyshev(terms: Terms) -> np.ndarray:
+    """Column k, less its constant: the term of `coef_[k]` with T_p(x) for each power x^p."""
+    monomials = terms.monomials()
+    place = dict(zip(monomials, _places_in_basis(terms), strict=True))
+    series = [np.polynomial.chebyshev.cheb2poly(row) for row in np.eye(terms.degree + 1)]
+    matrix = np.zeros((terms.size,) * 2)
+    for column, term in enumerate(monomials):
+        factors = (
+            [((k,) * lower, series[power][lower]) for lower in range(power, -1, -2)]
+            for k, power in Counter(term).items()
+        )
+        for parts in itertools.product(*factors):
+            if monomial := sum((inputs for inputs, _ in parts), ()):
+                matrix[place[monomial], column] = math.prod(factor for _, factor in parts)
+    return matrix
 
 
 def decompose(matrix: np.ndarray, any_units: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

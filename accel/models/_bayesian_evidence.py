@@ -41,8 +41,9 @@ class Evidence:
         prior, noise = self.given
         if prior is not None and noise is not None:
             ratio = prior / noise
-        elif prior is None and noise is None and not self.freedom:
-            return Optimum(1.0, math.nan, math.nan, math.nan)  # one row tells nothing of either
+        elif noise is None and self.freedom <= (prior is None):
+            # So few rows cannot tell the noise from the weights.
+            return Optimum(1.0, prior or math.nan, math.nan, math.nan)
         else:
             ratio = math.exp(self._best_log_ratio())
         value, _, found = (float(x[0]) for x in self._at(np.array([math.log(ratio)])))
@@ -74,7 +75,7 @@ class Evidence:
         values, slopes, _ = self._at(grid)
         # A maximum is where the slope turns down, or an end of the range that it points to.
         turns = np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
-        found = [self._turning_point(grid[k], grid[k + 1]) for k in _highest(turns, values)]
+        found = [self._turning_point(*grid[k : k + 2]) for k in _highest(turns, values)]
         found += [grid[0]] * bool(slopes[0] <= 0) + [grid[-1]] * bool(slopes[-1] > 0)
         return float(found[np.argmax(self._at(np.array(found))[0])])
 

@@ -59,7 +59,7 @@ class Hypothesis:
 
     def __init__(self, design: Design, on_coef: bool, intercept: bool, given: Precisions) -> None:
         self.design, self.on_coef, self.intercept = design, on_coef, intercept
-        self.change = design.raw_terms if on_coef else design.standardised_terms
+        self.change = design.raw_terms() if on_coef else design.standardised_terms()
         matrix = design.matrix @ self.change
         if not np.isfinite(np.vdot(matrix, matrix)):
             raise ValueError(
