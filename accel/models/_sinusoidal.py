@@ -97,7 +97,7 @@ class SinusoidalRegression(Regressor):
         self.max_period = max_period
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to `X` of shape `(samples, 1)` or `(samples,)`."""
         options = self._options()
         with training_rows(_as_column(X), y, sample_weight, "numbers") as rows:
@@ -173,14 +173,19 @@ class SinusoidalRegression(Regressor):
 
 
 def _as_column(X: Any) -> Any:
-    if on_host(X) and not hasattr(X, "shape"):
+    if isinstance(X, Sequence):
         X = np.asarray(X)
-    if len(X.shape) != 1:
+    if len(getattr(X, "shape", ())) != 1:
         return X
     return np.asanyarray(X)[:, None] if on_host(X) else X[:, None]
 
 
 def _read(rows: Rows, options: _Options) -> _Series:
+    if not rows.in_memory:
+        raise ValueError(
+            "X is a Stream or a Dask array, but the search for periods needs every row at once; "
+            "pass arrays that are in memory"
+        )
     if rows.width != 1:
         raise ValueError(f"X has {rows.width} features; need one, such as time: pass X[:, [0]]")
     if rows.targets != 1:

@@ -12,6 +12,7 @@ _MOST_CYCLES = 1 << 20  # or one for each point, if that is more
 # Uneven points can show a period far below their typical gap. That is sought while it is cheap.
 _BEYOND = 4
 _CHEAP = 1 << 14
+_REPLICATES = 8
 _OFF_LATTICE = 0.01  # of a step
 # Just below the Nyquist frequency a wave of huge amplitude can mimic an alternating slope.
 NYQUIST_MARGIN = 0.02
@@ -28,14 +29,16 @@ class Band(NamedTuple):
         cls, x: np.ndarray, degree: int, shortest: float | None, longest: float | None
     ) -> "Band":
         """For sorted, distinct `x`, the degree of the trend and the bounds given on the period."""
-        span, gaps = float(x[-1] - x[0]), np.diff(x)
-        nyquist, typical = _lattice_steps(x, gaps) / 2, span / float(np.median(gaps)) / 2
-        most = max(_MOST_CYCLES, len(x))
+        span, most = float(x[-1] - x[0]), max(_MOST_CYCLES, len(x))
+        x = _without_replicates(x)
+        gaps = np.diff(x)
+        step, typical = _lattice_step(x, gaps), span / float(np.median(gaps)) / 2
+        nyquist = span / step / 2 if step else math.inf
         low = (1 + degree) / _LONGEST if longest is None else span / longest
         if shortest is not None:
             high = span / shortest
             low = min(low, high / 2) if longest is None else low
-        elif nyquist <= max(_CHEAP, _BEYOND * typical):
+        elif nyquist <= max(_CHEAP, min(_BEYOND * typical, most)):
             high = nyquist
         else:
             high = max(typical, min(_BEYOND * typical, _CHEAP))
@@ -66,13 +69,16 @@ class Band(NamedTuple):
         return cls(low, high, nyquist, max(0.9 * typical, 2 * low) if watch else math.inf)
 
 
-def _lattice_steps(x: np.ndarray, gaps: np.ndarray) -> float:
-    """The steps from first to last of an even lattice that holds every point, else infinity."""
-    span, least = x[-1] - x[0], gaps.min()
-    if span > least * 1e9:
-        return math.inf
+def _without_replicates(x: np.ndarray) -> np.ndarray:
+    """One point of each few that all but coincide: their tiny gaps are no sampling rate."""
+    stride = min(_REPLICATES, max(len(x) // 3, 1))
+    near = max(0.05 * np.median(x[stride:] - x[:-stride]) / stride, 1e-10 * (x[-1] - x[0]))
+    return x[np.r_[True, np.diff(x) > near]]
+
+
+def _lattice_step(x: np.ndarray, gaps: np.ndarray) -> float:
+    """The step of an even lattice that holds every point, or 0 if there is none."""
     # Rounding in `x` makes the least gap too small, and a long gap would multiply that error.
-    counts = np.rint(gaps / gaps[gaps < 1.5 * least].mean())
-    steps = np.cumsum(counts)
-    off = (x[1:] - x[0]) / span * steps[-1] - steps
-    return float(steps[-1]) if np.abs(off).max() < _OFF_LATTICE else math.inf
+    steps = np.cumsum(np.rint(gaps / gaps[gaps < 1.5 * gaps.min()].mean()))
+    step = (x[-1] - x[0]) / steps[-1]
+    return float(step) if np.abs((x[1:] - x[0]) / step - steps).max() < _OFF_LATTICE else 0

@@ -77,7 +77,10 @@ class Finder:
         absorbed most of them: a slow wave beside the trend, or one beside another wave."""
         points, band, degree = self.few, self.band, self.points.degree
         slow = np.arange(0.25, 1.3 + degree / 2, 0.25) if degree else np.zeros(0)
-        beside = [fit.cycles + gap for gap in (-0.75, -0.3, 0.3, 0.75)]
+        # A hidden wave is most likely by the residual's peak, or in the shadow of a strong one.
+        near, strong = np.abs(fit.cycles - rival[-1]).argsort(), np.hypot(*fit.waves).argsort()
+        hosts = fit.cycles[np.r_[near[:2], strong[-2:]]]
+        beside = [hosts + gap for gap in (-0.75, -0.3, 0.3, 0.75)]
         starts = [
             np.append(fit.cycles, cycles)
             for cycles in np.unique(np.clip(np.concatenate([slow, *beside]), band.low, band.high))

@@ -39,7 +39,7 @@ class Grid(NamedTuple):
         return self.size // self.fineness
 
     @property
-    def count(self) -> int:
+    def frequencies(self) -> int:
         return self.size // _CELLS_PER_CYCLE
 
 
@@ -112,12 +112,12 @@ def _sums(backend: Backend, grid: Grid, place: Array, values: Array, cells: int)
             share *= within
         share += piece[0]
         spread = backend.scatter_add(spread, cell + j, share * values)
-    return xp.fft.rfft(spread, n=grid.size)[: grid.count]
+    return xp.fft.rfft(spread, n=grid.size)[: grid.frequencies]
 
 
 def _damping(backend: Backend, grid: Grid) -> tuple[Array, Array]:
     """The spline's transform at each frequency, and a bound on the error that folds back there."""
-    share = (backend.arange(grid.count, "float64") + 1e-30) / grid.size
+    share = (backend.arange(grid.frequencies, "float64") + 1e-30) / grid.size
     sinc, folded = backend.xp.sin(math.pi * share) / (math.pi * share), share / (1 - share)
     sinc, folded = sinc * sinc, folded * folded
     return sinc * sinc * sinc, folded * folded * folded
