@@ -12,11 +12,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from accel.data._marks import LEAST_EXTENT, Ink, character, touches
+from accel.data._marks import Ink, character, touches
 
 _WORKING_SIDE = 512
 _LEAST_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
-FAINT = 0.2
+_LEAST_EXTENT = 5  # pixels
+FAINT = 0.2  # a contrast that shading can reach too
 
 
 class Page(NamedTuple):
@@ -32,24 +33,34 @@ class Page(NamedTuple):
         return sum(float(np.square(step[step > 0]).sum()) for step in steps)
 
 
-def find_ink(grey: np.ndarray, dark: bool | None = None) -> Ink | None:
+def find_ink(grey: np.ndarray) -> Ink | None:
     """The main character on a uint8 page, or None if the page is blank."""
-    factor = math.ceil(max(grey.shape) / _WORKING_SIDE)
+    side, factor = max(grey.shape), _reduction(grey)
+    ink = _look(grey, factor, None)
+    # A small character on a large page deserves a closer look, at more of its own pixels.
+    while ink is not None:
+        margin = max(ink.pixels.shape) // 2 + 4
+        close = [
+            slice(max(b.start - margin, 0) * factor, (b.stop + margin) * factor) for b in ink.box
+        ]
+        grey = grey[close[0], close[1]]
+        if _reduction(grey) == factor:
+            extent = factor * max(b.stop - b.start for b in ink.box)
+            return None if extent < _LEAST_EXTENT or (ink.is_dot and extent < side / 10) else ink
+        factor = _reduction(grey)
+        ink = _look(grey, factor, ink.dark)
+    return None
+
+
+def _reduction(grey: np.ndarray) -> int:
+    return math.ceil(max(grey.shape) / _WORKING_SIDE)
+
+
+def _look(grey: np.ndarray, factor: int, dark: bool | None) -> Ink | None:
     small = np.asarray(Image.fromarray(grey).reduce(factor))
-    if max(small.shape) < LEAST_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
+    if max(small.shape) < _LEAST_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
         return None
-    ink = _on_page(_smoothed(small), _LEAST_CONTRAST / min(factor, 2), dark)
-    if ink is None or factor == 1:
-        return ink
-    # A small character on a large page deserves a second look, at more of its own pixels.
-    margin = max(ink.pixels.shape) // 2 + 4
-    rows, columns = (
-        slice(max(b.start - margin, 0) * factor, (b.stop + margin) * factor) for b in ink.box
-    )
-    close = grey[rows, columns]
-    if math.ceil(max(close.shape) / _WORKING_SIDE) < factor:
-        return find_ink(close, ink.dark)
-    return ink
+    return _on_page(_smoothed(small), _LEAST_CONTRAST / min(factor, 2), dark)
 
 
 def _smoothed(grey: np.ndarray) -> Page:
@@ -75,11 +86,13 @@ def _on_page(page: Page, least: float, dark: bool | None) -> Ink | None:
     left = [page.edges(_paper(side, widest, "edge")) for side in (page.pixels, 1 - page.pixels)]
     dark = left[0] <= left[1]
     ink = _ink(page, dark, least, "edge")
-    if ink is None:  # a patch of light between shadows can outweigh a faint pencil
+    if ink is None:  # uneven light can outweigh a faint pencil
         return None if dark else _ink(page, True, least, "edge")
     if _is_sheet(ink.pixels):
         written = _ink(page, not dark, least, "edge")
-        return written or (None if ink.pixels.size > 0.6 * page.pixels.size else ink)
+        is_whole = ink.contrast > 0.8 * np.ptp(page.pixels)
+        is_figure = is_whole and ink.pixels.size <= 0.6 * page.pixels.size  # a drawn square
+        return written or (ink if is_figure else None)
     if not dark and np.ptp(page.pixels) > 1.2 * ink.contrast:  # perhaps the lit part of a sheet
         written = _ink(page, True, least, "edge")
         if written and _breadth(written) < min(0.1, _breadth(ink) / 1.5):
@@ -112,6 +125,8 @@ def _ink(page: Page, dark: bool, least: float, beyond: str) -> Ink | None:
     depth, mask = _depth(page, paper, dark, least)
     ink = character(depth, mask, dark) if mask.any() else None
     if ink is None or ink.contrast < max(5.5 * page.grain, least):
+        return None
+    if not dark and ink.contrast < 0.5 * np.ptp(paper):  # a patch of light between shadows
         return None
     is_faint = ink.contrast < max(FAINT if dark else 2 * FAINT, 0.6 * np.ptp(page.pixels))
     is_shaded = np.ptp(paper) > 0.4 * ink.contrast

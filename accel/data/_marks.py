@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-LEAST_EXTENT = 5  # pixels
 _NEIGHBOURS = np.ones((3, 3), bool)
 
 
@@ -14,6 +13,7 @@ class Ink(NamedTuple):
     contrast: float
     box: tuple[slice, slice]  # where the crop lies on the page
     dark: bool
+    is_dot: bool  # tiny or round: a speck, unless it is large for its page
 
 
 class Mark(NamedTuple):
@@ -64,14 +64,12 @@ def character(depth: np.ndarray, mask: np.ndarray, dark: bool) -> Ink | None:
     main = _main(marks, depth.shape)
     chosen, box = _gathered(main, marks, depth.shape)
     extent, area = max(b.stop - b.start for b in box), np.isin(labels[box], chosen).sum()
-    is_speck = extent < 0.1 * max(depth.shape) and (main.extent < 9 or area > 0.45 * extent**2)
-    if is_speck or extent < LEAST_EXTENT:
-        return None
+    is_dot = bool(main.extent < 9 or area > 0.45 * extent**2)
     rim = 1 + extent // 40  # the soft edge of a stroke lies below the threshold
     rows, columns = (slice(max(b.start - rim, 0), b.stop + rim) for b in box)
     near = ndimage.maximum_filter(np.isin(labels[rows, columns], chosen), 2 * rim + 1)
     pixels = depth[rows, columns] * near
-    return Ink(np.clip(pixels / min(contrast, pixels.max()), 0, 1), contrast, box, dark)
+    return Ink(np.clip(pixels / min(contrast, pixels.max()), 0, 1), contrast, box, dark, is_dot)
 
 
 def _gathered(

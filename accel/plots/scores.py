@@ -159,6 +159,8 @@ def plot_subsampling(
             meanprops={"marker": "o", "markersize": 4, "mfc": COLOURS[3], "mec": COLOURS[3]},
         )
         axes.set(xlabel=measure, ylim=(len(names) - 0.5, -0.5))
+        low, high = axes.get_xlim()
+        axes.set_xlim(low, min(high, 1 + 0.02 * (high - low)))  # no tick beyond 100%
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         open_frame(axes, "x")

@@ -76,6 +76,13 @@ def test_a_thin_pen_on_a_large_photo_is_widened(mnist):
     assert 0.7 < framed.sum() / digit.sum() < 1.3
 
 
+def test_a_small_digit_on_a_large_scan_is_no_speck(mnist):
+    random, digit = np.random.default_rng(0), mnist.train_images[0]
+    page = p.printed(p.moved(p.enlarged(digit, 50), (2000, 3000), random))
+    assert likeness(frame(page), digit) > 0.9
+    assert not frame(p.specked(np.full_like(page, 255), random)).any()
+
+
 def test_a_framed_digit_is_left_alone(mnist):
     for digit in mnist.train_images[:500]:
         np.testing.assert_array_equal(frame(digit), digit)

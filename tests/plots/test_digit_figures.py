@@ -67,7 +67,7 @@ def test_dollars_in_names_are_not_mathematics():
         scores.plot_histograms({name: [1]}, [name]),
         scores.plot_information_gain({name: [1]}, [name]),
         scores.plot_confusion({name: [[1]]}, [name]),
-        scores.plot_subsampling({name: range(6)}),
+        scores.plot_subsampling({name: [1] * 6}),
         scores.plot_stage_times({name: 1}),
     ):
         figure.draw_without_rendering()  # as mathematics, the name does not parse
