@@ -85,7 +85,7 @@ def _step(backend: Backend, design: Design, state: Any, batch: Any, table: Array
     factor = factor if shares is None else factor * shares
     losses, gradients = backward(backend, design, layers, Z, Y, factor)
     updated = tuple(  # biases, the vectors, go unpenalised
-        _update(xp.sqrt, w, m, v, g, carried, penalty * (w.ndim - 1), rate)
+        backend.update(_update, (w, m, v), g, carried, penalty * (w.ndim - 1), rate)
         for (w, m, v), g in zip(triples, gradients, strict=True)
     )
     return (updated, done + 1), xp.sum(losses if shares is None else losses * shares)

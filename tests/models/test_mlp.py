@@ -117,6 +117,16 @@ def test_bytes_train_and_predict_in_float32(xp):
 
 
 @short
+def test_the_fused_update_gives_the_same_bits(monkeypatch):
+    X, y = table(3)
+    fits = []
+    for kernels in ("0", "always"):
+        monkeypatch.setenv("ACCEL_KERNELS", kernels)
+        fits.append(MLPClassifier(8, max_iter=20, random_state=0).fit(X.astype("float32"), y))
+    np.testing.assert_array_equal(fits[0].coefs_[0], fits[1].coefs_[0])
+
+
+@short
 def test_units_and_offsets_change_nothing():
     (X, Y), scale = table(0), np.array([1e-30, 1, 1e9])
     plain = MLPRegressor(8, max_iter=20, random_state=0).fit(X, Y).predict(X)
