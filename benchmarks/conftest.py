@@ -5,11 +5,13 @@ times another library. Both make one first call, kept apart, and then warm calls
 """
 
 import time
+from importlib.metadata import distributions, version
 
 import numpy as np
 import pytest
 
 import accel
+from accel.backends import survey
 from benchmarks.ratios import ratio_table
 from tests.places import Place, usable
 
@@ -22,9 +24,10 @@ PLACES = [
     Place("jax-cuda", "jax-cuda", resident=True),
 ]
 NO_KERNELS = Place("numpy, kernels off", "numpy", kernels="0")
-WARM_SECONDS = 1.0
+WARM_SECONDS = 0.4
 
 _results = []
+_notes = {}
 
 
 def pytest_addoption(parser):
@@ -33,6 +36,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kernels: also time NumPy with the fused kernels off")
+    config.addinivalue_line("markers", "sweep: one cell of the sweep over untuned inputs")
     config.addinivalue_line("markers", "large: needs minutes, or many gigabytes")
 
 
@@ -46,14 +50,15 @@ def pytest_generate_tests(metafunc):
 def _time(benchmark, workload, name, run, *, is_peer, scale=1.0):
     start = time.perf_counter()
     result = run()
-    first = time.perf_counter() - start
+    first = each = time.perf_counter() - start
     # Small calls earn their kernel only after a while, so warm up by time and not by count.
-    calls, again = 0, time.perf_counter()
-    while time.perf_counter() - start < WARM_SECONDS / 4:
+    spent = first if first > 1 else 0.0
+    while spent < WARM_SECONDS / 2:
+        start = time.perf_counter()
         run()
-        calls += 1
-    each = (time.perf_counter() - again) / calls if calls else first
-    rounds = 1 if first > 10 else int(np.clip(WARM_SECONDS / each, 3 if is_peer else 5, 500))
+        each = time.perf_counter() - start
+        spent += each
+    rounds = 1 if each > 5 else int(np.clip(WARM_SECONDS / each, 3, 300))
     benchmark.group = workload
     benchmark.pedantic(run, rounds=rounds)
     if benchmark.stats is not None:
@@ -91,6 +96,12 @@ def peer(benchmark, request):
     )
 
 
+@pytest.fixture
+def note():
+    """`note(what, figure)` records a measurement that is not a time, for the published page."""
+    return _notes.__setitem__
+
+
 @pytest.fixture(scope="session")
 def mnist():
     return accel.load_mnist()
@@ -101,8 +112,41 @@ def digits(mnist):
     return np.concatenate([mnist.train_images, mnist.test_images])
 
 
+def pytest_collection_modifyitems(items):
+    # In a sweep, all contenders for one cell run together, while its input is in the cache.
+    def cell(item):
+        given = item.callspec.params
+        return item.path, given["name"], given.get("feature") or given["work"]
+
+    swept = [item for item in items if item.get_closest_marker("sweep")]
+    order = {key: k for k, key in enumerate(dict.fromkeys(map(cell, swept)))}
+    items[:] = [item for item in items if item not in swept] + sorted(
+        swept, key=lambda item: order[cell(item)]
+    )
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    machine_info["accel"] = {
+        "backends": survey(),
+        "versions": {name: version(name) for name in _installed()},
+    }
+
+
+def _installed():
+    names = ("numpy", "numba", "jax", "scikit-learn", "scikit-image", "opencv-python-headless")
+    return [name for name in names if any(distributions(name=name))]
+
+
+def pytest_benchmark_update_json(output_json):
+    output_json["notes"] = _notes
+    for benchmark in output_json["benchmarks"]:
+        benchmark["stats"].pop("data", None)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     if _results:
         terminalreporter.section("ratios: the peer's time over accel's")
         terminalreporter.write_line(ratio_table(_results))
+    for what, figure in _notes.items():
+        terminalreporter.write_line(f"{what}: {figure}")

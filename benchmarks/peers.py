@@ -61,3 +61,47 @@ def opencv_deskew():
         )
 
     return deskew
+
+
+def opencv_shape():
+    """All three shape features from one `findContours`. Its areas are those of polygons and not
+    counts of pixels, so this does less work than accel."""
+    cv2 = opencv()
+
+    def shape(image):
+        ink = (image > 0.08 * image.max()).view("uint8")
+        contours, tree = cv2.findContours(ink, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        length = area = 0.0
+        for contour, links in zip(contours, tree[0], strict=True):
+            if links[3] < 0:
+                length = max(length, cv2.arcLength(contour, True))
+            else:
+                area += cv2.contourArea(contour)
+        return length, area, len(contours)
+
+    return shape
+
+
+def opencv_directions(size):
+    """Direction histograms from OpenCV's gradients, with NumPy for the votes and the pooling."""
+    cv2, deskew, pixels = opencv(), opencv_deskew(), np.arange(size[0] * size[1])
+    rows, columns = (
+        np.exp(-(((np.arange(n) + 0.5) * 6 / n - np.arange(0.5, 6)[:, None]) ** 2) / 0.44).astype(
+            "float32"
+        )
+        for n in size
+    )
+
+    def histograms(image):
+        image = deskew(image.astype("float32"))
+        length, angle = cv2.cartToPolar(cv2.Sobel(image, -1, 1, 0), cv2.Sobel(image, -1, 0, 1))
+        turn = angle.ravel() * np.float32(6 / np.pi)
+        lower = turn.astype("intp")
+        upper_share = length.ravel() * (turn - np.floor(turn))
+        votes = np.zeros((12, len(pixels)), "float32")
+        votes[lower % 12, pixels] = length.ravel() - upper_share
+        votes[(lower + 1) % 12, pixels] = upper_share
+        pooled = rows @ votes.reshape(12, *size) @ columns.T
+        return np.sqrt(np.abs(pooled) / pooled.sum())
+
+    return histograms

@@ -1,4 +1,4 @@
-"""HOG, moments and deskewing of all 70,000 digits."""
+"""The features of all 70,000 digits."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ threads = pytest.mark.parametrize("threads", peers.THREADS)
 HOG = "HOG, 70,000 digits, {} px cells"
 HU = "Hu moments, 70,000 digits"
 DESKEW = "deskew, 70,000 digits"
+SHAPE = "shape features, 70,000 digits"
+DIRECTIONS = "direction histograms, 70,000 digits"
 
 
 @pytest.mark.kernels
@@ -60,3 +62,24 @@ def test_deskew(ours, digits):
 def test_deskew_opencv(peer, digits, threads):
     deskew = peers.opencv_deskew()
     peer(DESKEW, f"OpenCV ({threads} thr.)", lambda: peers.loop(deskew, digits, threads))
+
+
+@pytest.mark.kernels
+def test_shape(ours, digits):
+    ours(SHAPE, features.shape_features, digits)
+
+
+@threads
+def test_shape_opencv(peer, digits, threads):
+    shape = peers.opencv_shape()
+    peer(SHAPE, f"OpenCV ({threads} thr.)", lambda: peers.loop(shape, digits, threads))
+
+
+def test_directions(ours, digits):
+    ours(DIRECTIONS, features.direction_histograms, digits)
+
+
+@threads
+def test_directions_opencv(peer, digits, threads):
+    histograms, some = peers.opencv_directions(digits.shape[1:]), digits[::14]
+    peer(DIRECTIONS, f"OpenCV ({threads} thr.)", lambda: peers.loop(histograms, some, threads), 14)
