@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: mnist test lint bench gpu-check wheels
+.PHONY: mnist test lint bench publish gpu-check wheels
 
 mnist: .venv/run
 	$(BIN)/accel mnist
@@ -19,6 +19,9 @@ bench: .venv/dev
 	mkdir -p benchmark-results
 	$(BIN)/pytest benchmarks -q --benchmark-json benchmark-results/run.json
 
+publish: .venv/dev
+	$(BIN)/python -m benchmarks.publish benchmark-results/*.json
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -29,3 +32,20 @@ $(BIN)/python:
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[dev,cuda-check]'
 	touch $@ .venv/run
+
+# For a GPU machine with no network: run this where there is one, and take `wheels/` along.
+wheels:
+	$(PYTHON) -m pip download --quiet --no-deps --dest wheels array-api-compat array-api-strict
+
+# Uses the Python that it finds, with its CuPy, JAX, pytest and peers; installs nothing into it.
+GPU_BACKENDS ?= cupy jax-cuda
+GPU_PYTEST := PYTHONPATH=$(CURDIR):$(CURDIR)/.gpu-deps $(PYTHON) -m pytest -q $(GPU_BACKENDS:%=--backend %)
+gpu-check:
+	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .gpu-deps wheels/*.whl)
+	mkdir -p benchmark-results
+	status=0; \
+	timeout 220 env $(GPU_PYTEST) -n logical --maxprocesses 8 -m xp tests/features tests/models || status=1; \
+	timeout 250 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) -k "not scikit_image and not polynomial_scikit and not LinearRegression" \
+	  --benchmark-json benchmark-results/gpu.json \
+	  benchmarks/test_features.py benchmarks/test_least_squares.py benchmarks/test_gpu_peers.py || status=1; \
+	exit $$status

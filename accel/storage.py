@@ -52,7 +52,10 @@ def load(path: str | os.PathLike[str]) -> Any:
                 description = json.loads(archive.read(_DESCRIPTION))
                 version = description["version"]
                 if version <= FORMAT_VERSION:
-                    return _decode(description["model"], archive)
+                    model = _decode(description["model"], archive)
+                    if type(model) not in STORED.values():
+                        raise ValueError("it holds no model")
+                    return model
         except _DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or is not a saved accel model ({error}); save the model again"
@@ -88,7 +91,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         if dataclasses.is_dataclass(value):
             state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         else:
-            state = value._asdict() if isinstance(value, tuple) else vars(value)
+            state = value._asdict() if hasattr(value, "_asdict") else vars(value)
         return {"object": [kind.__name__, dict(zip(state, each(state.values()), strict=True))]}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # its state has moved on since the fit, so it could not repeat it anyway

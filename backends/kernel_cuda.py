@@ -71,5 +71,5 @@ def launch(
         target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
         entry((rows,), (kernel.lanes,), (block, target, table))
         if not on_device:
-            target.get(out=results[span])
+            cupy.asnumpy(target, out=results[span])
     return result

@@ -21,7 +21,8 @@ class ShapeSpec(NamedTuple):
 def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
     """The image becomes one line, framed by background, and that line a list of runs. Odd runs are
     ink, even runs are background, and run 0 is outside. Labelling is serial: lane 0 does it."""
-    real, whole, wide = spec.work_type.type, np.int32, np.float64
+    whole: B = np.int32
+    real, wide = spec.work_type.type, np.float64
     (height, width), min_size, root_two = spec.size, spec.min_size, wide(math.sqrt(2))
     relative, level = (
         spec.threshold is None,

@@ -38,6 +38,17 @@ KERNEL_PLACES = [
 ]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "xp: runs in every place (set on all that use the fixture)")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "xp" in item.fixturenames:
+            item.add_marker("xp")
+
+
 def pytest_sessionstart(session):
     usable(session.config, [])  # a named backend that cannot load ends the run
 

@@ -103,6 +103,10 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         click.echo(report(result, samples, outputs.precision))
     if shown:
         display.show(figure)
+    elif outputs.show:
+        from accel.plots.display import wait_for_windows
+
+        wait_for_windows()
 
 
 def _check(job: Job, outputs: Outputs) -> None:
@@ -180,6 +184,7 @@ def _fit(
             precision=outputs.precision,
             animate=animation,
             show=bool(outputs.show),
+            block=False,  # the files are written, and the result printed, before any wait
             on_frame=None if outputs.trace is False else _print_step,
         )
         if arrays is not None:

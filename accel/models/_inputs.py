@@ -10,6 +10,8 @@ from accel.backends import Array, Backend, host_array, on_host, to_numpy
 from accel.backends.base import spans_of
 from accel.models._errors import DataConversionWarning, warn
 
+_FEW_CODES = 1 << 16
+
 
 def column_names(X: Any) -> np.ndarray | None:
     """A data frame's column names, if they are all text."""
@@ -98,6 +100,14 @@ def labels(y: Any, count: int) -> np.ndarray:
 
 def encode(y: np.ndarray, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each label's place among them."""
+    if (
+        classes is None
+        and y.dtype.kind in "bui"
+        and len(y)
+        and y.min() >= 0
+        and y.max() < _FEW_CODES
+    ):
+        return _encode_small(y)
     known = np.unique(y if classes is None else to_numpy(classes))
     comparable = (y.dtype.kind in "OUS") == (known.dtype.kind in "OUS")
     codes = np.searchsorted(known, y) if comparable else np.zeros(len(y), "intp")
@@ -109,6 +119,19 @@ def encode(y: np.ndarray, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
                 f"{known.tolist()}; name every class in `classes` at the first partial_fit"
             )
     return known, codes.astype("int32")
+
+
+def _encode_small(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Small whole numbers are counted, which is many times quicker than sorting them."""
+    codes = y.astype("int32")
+    pieces = [codes[span] for span in spans_of(len(y), 1 << 16)]
+    size = int(y.max()) + 1
+    present = sum(np.bincount(piece, minlength=size) for piece in pieces) > 0
+    if not np.all(present):
+        places = np.cumsum(present, dtype="int32") - 1
+        for piece in pieces:
+            piece[:] = places[piece]
+    return np.flatnonzero(present).astype(y.dtype), codes
 
 
 def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from accel.models._linear import LinearRegression
 from accel.models._replay import Frame, record_descent
 from accel.plots import _scenes
 from accel.plots._sample import Sample, wrapped
-from accel.plots.display import require_display
+from accel.plots.display import require_display, wait_for_windows
 
 __all__ = ["watch_descent"]
 
@@ -36,11 +36,13 @@ def watch_descent(
     precision: int = 4,
     animate: str | os.PathLike[str] | None = None,
     show: bool = False,
+    block: bool = True,
     on_frame: Callable[[int, float, str], None] | None = None,
 ) -> LinearRegression:
     """Fit a `LinearRegression(solver="gradient")`, play its descent, and return it fitted.
 
-    `animate` names a GIF to write. `show` plays in a window and waits until that is closed.
+    `animate` names a GIF to write. `show` plays in a window and, with `block`, waits until that
+    is closed.
     `on_frame(step, loss, equation)` is called for each frame; there are 90 at most.
 
     The result is always that of `model.fit(X, y)`. Left to its defaults, descent may arrive in one
@@ -64,6 +66,8 @@ def watch_descent(
             _write_gif(_Film(sample, frames, equations), draft, None if show else tell)
     if show:
         _play(_Film(sample, frames, equations), tell)
+        if block:
+            wait_for_windows()
     elif animate is None:
         for k in range(len(frames)):
             tell(k)
@@ -156,5 +160,3 @@ def _play(film: _Film, tell: Callable[[int], None]) -> None:
             figure.canvas.draw_idle()
             figure.canvas.start_event_loop(_FRAME_MS / 1000)
         tell(k)
-    if pyplot.fignum_exists(figure.number):
-        pyplot.show()

@@ -44,6 +44,12 @@ def show(figure: "Figure") -> None:
     from matplotlib import pyplot
 
     pyplot.figure(figure)
+    wait_for_windows()
+
+
+def wait_for_windows() -> None:
+    from matplotlib import pyplot
+
     pyplot.show()
 
 

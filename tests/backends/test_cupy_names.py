@@ -57,8 +57,7 @@ def test_names_and_keywords():
 
 
 def test_methods():
-    for method, keywords in (("astype", ["order", "copy"]), ("get", ["out"])):
-        assert all(accepts(getattr(cupy.ndarray, method), keyword) for keyword in keywords)
+    assert all(accepts(cupy.ndarray.astype, keyword) for keyword in ("order", "copy"))
     assert all(hasattr(cupy.ndarray, name) for name in ("mT", "T", "device", "flags", "reshape"))
     assert all(hasattr(ufunc, "at") for ufunc in (cupy.add, cupy.minimum))
     assert hasattr(cupy.cuda.MemoryPool, "free_bytes")

@@ -1,9 +1,7 @@
 """partial_fit, streams and Dask arrays give what one fit in memory gives."""
 
-import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,6 +9,9 @@ import accel
 from accel import features, models
 from accel.backends.dask_cluster import connect
 from accel.models import AccuracyWarning, LeastSquaresClassifier, LinearRegression, Stream
+
+da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")
+Client, LocalCluster = distributed.Client, distributed.LocalCluster
 
 
 def drifting(count=600):
