@@ -1,5 +1,6 @@
 """What every backend offers beyond the array API, in its portable form."""
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -102,6 +103,9 @@ class Backend:
     def shifted(self, x: Array, shift: Array) -> Array:
         """The matrix `x` less the row `shift`, in the type of `shift`, laid out for products."""
         return self.astype(x, self.dtype_of(shift)) - shift
+
+    def column_sums(self, x: Array) -> Array:
+        return self.xp.sum(x, axis=0)
 
     def gram(self, x: Array) -> Array:
         """`x.T @ x`."""
@@ -225,16 +229,19 @@ class Backend:
             result = run(*self._blocks(batch, span, rows), *consts)
             return self._deliver(result, span.stop - span.start)
 
-        if out is None:
-            first = compute(spans[0])
-            if len(spans) == 1:
-                return self._own(first)
-            out = self.allocate((batch[0].shape[0], *first.shape[1:]), self.dtype_of(first))
-            out[spans.pop(0), ...] = first
+        if out is None and len(spans) == 1:
+            return self._own(compute(spans[0]))
+        allocating = threading.Lock()
 
         def fill(share: Sequence[slice]) -> None:
+            nonlocal out
             for span in share:
-                out[span, ...] = compute(span)
+                result = compute(span)
+                with allocating:  # the first result tells the shape of the whole
+                    if out is None:
+                        shape = (batch[0].shape[0], *result.shape[1:])
+                        out = self.allocate(shape, self.dtype_of(result))
+                out[span, ...] = result
 
         self._share_out(fill, spans)
         return out

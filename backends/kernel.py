@@ -45,7 +45,7 @@ class Kernel:
     work_size: int
     index_size: int = 1
     table: Any = field(default_factory=lambda: np.zeros(1))
-    lanes: int = 128  # CUDA threads for one image
+    lanes: int = 128  # CUDA threads for one image; any divisor of it must work too
 
 
 KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]

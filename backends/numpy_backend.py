@@ -45,6 +45,10 @@ class NumpyBackend(Backend):
         narrow = x.shape[1] <= _NARROW
         return np.subtract(x, shift, dtype=shift.dtype, order="F" if narrow else "K")
 
+    def column_sums(self, x: Array) -> Array:
+        # Across rows that lie one after another, BLAS is several times quicker than `sum`.
+        return np.add.reduce(x) if x.flags.f_contiguous else np.ones(len(x), x.dtype) @ x
+
     def gram(self, x: Array) -> Array:
         if not 1 < x.shape[1] <= _NARROW or x.shape[0] < 1000:
             return x.T @ x

@@ -2,24 +2,12 @@
 
 import math
 import numbers
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._deskew import deskewed
-
-# The Gaussians' width over the grid's spacing: 2.2 pixels for a 6 x 6 grid on 28 x 28.
-_SIGMA_PER_SPACING = 2.2 * 6 / 28
-
-
-class _Spec(NamedTuple):
-    directions: int
-    grid: tuple[int, int]
-    sigma: float | None
-    deskew: bool
-    dtype: np.dtype
+from accel.features._directions_kernel import DirectionSpec, directions_kernel
 
 
 @lazy_on_dask
@@ -49,8 +37,8 @@ def direction_histograms(
         batch = Batch.of(backend, images)
         return batch.compute(
             _histogram_block,
-            None,
-            _Spec(directions, grid, sigma, bool(deskew), batch.float_type),
+            None,  # the block function takes each step by its own kernel
+            DirectionSpec(batch.size, directions, grid, sigma, bool(deskew), batch.float_type),
             shape=(grid[0] * grid[1] * directions,),
             dtype=batch.float_type,
             bytes_per_pixel=6 * batch.float_type.itemsize,
@@ -58,19 +46,12 @@ def direction_histograms(
         )
 
 
-def _pooling(backend: Backend, spec: _Spec, points: int, length: int) -> Array:
-    """The weight of each pixel along one axis, for each point of the grid."""
-    spacing = length / points
-    centres = (np.arange(points) + 0.5) * spacing - 0.5
-    away = (np.arange(length) - centres[:, None]) / (spec.sigma or spacing * _SIGMA_PER_SPACING)
-    # The far tails are cut: they would be denormal numbers, which are slow.
-    return backend.asarray(np.exp(-(away**2) / 2) * (np.abs(away) < 9), spec.dtype)
-
-
-def _histogram_block(backend: Backend, spec: _Spec, images: Array) -> Array:
+def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Array:
     xp, (count, height, width) = backend.xp, images.shape
     if spec.deskew:
         images = deskewed(backend, images, spec.dtype)
+    if (fused := backend.run_kernel(directions_kernel, spec, images, None)) is not None:
+        return fused
     # With the batch as the last axis, every step below runs along long rows of memory.
     pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.dtype)
     pixels = backend.pad(pixels, ((1, 1), (1, 1), (0, 0)))
@@ -86,7 +67,7 @@ def _histogram_block(backend: Backend, spec: _Spec, images: Array) -> Array:
     to_lower = length - to_upper
     lower = backend.astype(lower, "int16")
     lower += backend.astype(lower < 0, "int16") * spec.directions
-    rows = _pooling(backend, spec, spec.grid[0], height)
+    rows = backend.asarray(spec.pooling(0), spec.dtype)
     lowers, uppers = [], []
     for k in range(spec.directions):
         chosen = backend.astype(lower == k, spec.dtype)
@@ -96,7 +77,7 @@ def _histogram_block(backend: Backend, spec: _Spec, images: Array) -> Array:
     votes = xp.stack([vote + uppers[k - 1] for k, vote in enumerate(lowers)])
     votes = xp.reshape(votes, (-1, width, count))
     pooled = xp.reshape(
-        _pooling(backend, spec, spec.grid[1], width) @ votes, (spec.directions, -1, count)
+        backend.asarray(spec.pooling(1), spec.dtype) @ votes, (spec.directions, -1, count)
     )
     total = xp.sum(pooled, axis=(0, 1))
     roots = xp.sqrt(pooled / xp.where(total == 0, 1.0, total))

@@ -50,7 +50,7 @@ def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
         batch = Batch.of(backend, images)
         return batch.compute(
             _moments_block,
-            None if kind == "raw" else moments_kernel,  # raw moments are two matrix products
+            moments_kernel,
             MomentSpec(batch.size, order, kind),
             shape=(7,) if kind == "hu" else (order + 1, order + 1),
             dtype=backend.float64,

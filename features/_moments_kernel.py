@@ -36,26 +36,45 @@ def hu_invariants(n20: Any, n11: Any, n02: Any, n30: Any, n21: Any, n12: Any, n0
     )
 
 
-def centroid_stages(size: tuple[int, int], order: int) -> tuple[list[Stage], int]:
+def centroid_stages(
+    size: tuple[int, int], order: int, raw: bool = False
+) -> tuple[list[Stage], int]:
     """Stages that leave central moments in `work`, and the room that they take.
 
     `work[0:3]` is the mass and the centroid's row and column. The moment (p, q) follows at
-    `3 + p * (order + 1) + q`; where `p + q > order` it is zero.
+    `3 + p * (order + 1) + q`; where `p + q > order` it is zero. With `raw`, all are kept, and are
+    about the origin.
     """
     (height, width), side, real = size, order + 1, np.float64
     sums_at = 3 + side * side  # one row of column sums for each power of the row
     room = sums_at + max(side, 2) * width
+
+    # Four rows at a time share each update of the sums; any left over come singly.
+    banded = height // 4 * 4
+    lowest, highest = (0, 2 * order) if raw else (1, order)
 
     # A lane owns whole columns, so the inner loops run along the rows of the image.
     def sum_columns(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         for c in range(lane, width, lanes):
             work[sums_at + c] = real(0)
             work[sums_at + width + c] = real(0)
-        for r in range(height):
+        for r in range(0, banded, 4):
+            for c in range(lane, width, lanes):
+                last = real(image[(r + 3) * width + c])
+                two = last + real(image[(r + 2) * width + c])
+                three = two + real(image[(r + 1) * width + c])
+                four = three + real(image[r * width + c])
+                work[sums_at + c] += four
+                work[sums_at + width + c] += four * real(r) + (last + two + three)
+        for r in range(banded, height):
             for c in range(lane, width, lanes):
                 value = real(image[r * width + c])
                 work[sums_at + c] += value
                 work[sums_at + width + c] += value * real(r)
+
+    def at_origin(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        for k in range(lane, 3, lanes):
+            work[k] = real(k == 0)
 
     def locate(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         if lane == 0:
@@ -72,24 +91,37 @@ def centroid_stages(size: tuple[int, int], order: int) -> tuple[list[Stage], int
 
     def sum_powers(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         centre = work[1]
-        for p in range(1, side):
+        for p in range(lowest, side):
             for c in range(lane, width, lanes):
                 work[sums_at + p * width + c] = real(0)
-        for r in range(height):
+        for r in range(0, banded, 4):
             offset = real(r) - centre
             for c in range(lane, width, lanes):
-                value = real(image[r * width + c])
-                power = real(1)
-                for p in range(1, side):
-                    power *= offset
-                    work[sums_at + p * width + c] += value * power
+                one = real(image[r * width + c])
+                two = real(image[(r + 1) * width + c])
+                three = real(image[(r + 2) * width + c])
+                four = real(image[(r + 3) * width + c])
+                for p in range(side):
+                    if p >= lowest:
+                        work[sums_at + p * width + c] += (one + two) + (three + four)
+                    one *= offset
+                    two *= offset + real(1)
+                    three *= offset + real(2)
+                    four *= offset + real(3)
+        for r in range(banded, height):
+            for c in range(lane, width, lanes):
+                one = real(image[r * width + c])
+                for p in range(side):
+                    if p >= lowest:
+                        work[sums_at + p * width + c] += one
+                    one *= real(r) - centre
 
     def combine(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # Each lane takes one power of the row, and raises its sums a power of the column at a time.
         for p in range(lane, side, lanes):
             for q in range(side):
                 total = real(0)
-                if (p + q <= order) & (work[0] != real(0)):
+                if (p + q <= highest) & (work[0] != real(0)):
                     centre = work[2]
                     for c in range(width):
                         value = work[sums_at + p * width + c]
@@ -97,13 +129,13 @@ def centroid_stages(size: tuple[int, int], order: int) -> tuple[list[Stage], int
                         work[sums_at + p * width + c] = value * (real(c) - centre)
                 work[3 + p * side + q] = total
 
-    return [sum_columns, locate, sum_powers, combine], room
+    return [*([at_origin] if raw else [sum_columns, locate]), sum_powers, combine], room
 
 
 def moments_kernel(ops: Ops, spec: MomentSpec) -> Kernel:
     sqrt, real, side, invariants = ops.sqrt, np.float64, spec.order + 1, ops.function(hu_invariants)
     order, normalised = spec.order, spec.kind == "normalized"
-    stages, room = centroid_stages(spec.size, spec.order)
+    stages, room = centroid_stages(spec.size, spec.order, spec.kind == "raw")
 
     def write(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         for k in range(lane, side * side, lanes):

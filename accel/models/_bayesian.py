@@ -9,8 +9,9 @@ from accel._stored import stored
 from accel.backends import Array, computing
 from accel.models import _inputs
 from accel.models._bayesian_design import Design
-from accel.models._bayesian_evidence import Precisions
-from accel.models._bayesian_posterior import Band, Hypothesis
+from accel.models._bayesian_evidence import Optimum, Precisions
+from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
+from accel.models._bayesian_wide import wide_posterior
 from accel.models._equation import equation_text, term_names
 from accel.models._errors import AccuracyWarning, DataConversionWarning, warn
 from accel.models._estimator import Regressor, r_squared
@@ -19,6 +20,7 @@ from accel.models._rows import Rows, training_rows
 from accel.models._solution import Solution
 from accel.models._statistics import Statistics, gather
 from accel.models._terms import Terms
+from accel.models._wide import CentredRows, is_wide
 
 # Unless `max_degree` says otherwise, degree="auto" goes this far.
 _AUTO_DEGREE = 10
@@ -61,7 +63,7 @@ class BayesianRegression(Regressor):
     r2_: Array
     _solution: Solution
     _band: Band
-    _statistics: Statistics
+    _statistics: Statistics | None
 
     def __init__(
         self,
@@ -86,8 +88,8 @@ class BayesianRegression(Regressor):
         """Fit to `X` of shape `(samples, features)` and one target `y`."""
         with training_rows(X, y, sample_weight, "numbers") as rows:
             terms, intercept = self._problem(rows)
-            stats = gather(rows, terms, centred=intercept)
-            self._infer(rows, stats, intercept, again=True)
+            if not (is_wide(rows, terms) and self._infer_wide(rows, terms, intercept)):
+                self._infer(rows, gather(rows, terms, centred=intercept), intercept, again=True)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -165,6 +167,16 @@ class BayesianRegression(Regressor):
         higher = (top._replace(degree=k) for k in range(2, top.degree + 1))
         return [top._replace(degree=1), *(t for t in higher if t.size + intercept < stats.weight)]
 
+    def _infer_wide(self, rows: Rows, terms: Terms, intercept: bool) -> bool:
+        """`_infer` in the space of the rows, if that is sound."""
+        terms.check_size()  # `sigma_` has a row and a column for each
+        (prior, given), data = self._prior(), CentredRows(rows, intercept)
+        found = wide_posterior(data, prior == "coef", given) if data.weight > 3 else None
+        if found is not None:
+            posterior, optimum = found
+            self._keep(rows, posterior, optimum, {1: optimum.log_evidence}, data.squares, None)
+        return found is not None
+
     def _infer(self, rows: Rows, stats: Statistics, intercept: bool, again: bool) -> None:
         """Set the fitted attributes. `again` says that `rows` are all the rows, to read again."""
         prior, given = self._prior()
@@ -191,19 +203,31 @@ class BayesianRegression(Regressor):
                 "that spans the range of X",
             )
         squares = stats.target_squares if intercept else stats.about_zero()[2]
+        tried = {each.degree: value for each, value in zip(candidates, evidences, strict=True)}
+        self._keep(rows, posterior, best.optimum, tried, squares, stats)
+
+    def _keep(
+        self,
+        rows: Rows,
+        posterior: Posterior,
+        optimum: Optimum,
+        evidences: dict[int, float],
+        squares: np.ndarray,
+        stats: Statistics | None,
+    ) -> None:
         self._set_fitted(
             rows.width,
             rows.names,
             coef_=per_target(rows, posterior.solution.coef.T),
             intercept_=per_target(rows, posterior.solution.intercept),
             sigma_=rows.backend.export(posterior.covariance),
-            prior_=prior,
-            prior_precision_=best.optimum.prior,
-            noise_precision_=best.optimum.noise,
-            log_evidence_=best.optimum.log_evidence,
-            degree_=terms.degree,
-            degrees_=[each.degree for each in candidates],
-            log_evidences_=evidences,
+            prior_=self._prior()[0],
+            prior_precision_=optimum.prior,
+            noise_precision_=optimum.noise,
+            log_evidence_=optimum.log_evidence,
+            degree_=posterior.solution.basis.terms.degree,
+            degrees_=list(evidences),
+            log_evidences_=list(evidences.values()),
             r2_=per_target(rows, r_squared(np.minimum(posterior.missed, squares), squares)),
             _solution=posterior.solution,
             _band=posterior.band,

@@ -18,13 +18,18 @@ from accel.models._terms import Basis, expand
 @stored
 @dataclass(frozen=True, eq=False)
 class Band:
-    """A new target's variance is `noise² * (base + |(basis terms - mean) @ root|²)`."""
+    """A new target's variance is `noise² * (base + |(basis terms - mean) @ root|²)`.
+
+    With more terms than rows, `root` is what the rows have taught. That square is then taken from
+    the prior's, `|(basis terms - mean) * prior|²`.
+    """
 
     basis: Basis
     mean: np.ndarray  # (terms,)
-    root: np.ndarray  # (terms, terms)
+    root: np.ndarray  # (terms, directions)
     base: float  # the noise's share, and the intercept's
     noise: float
+    prior: np.ndarray | None = None
 
     def std(self, backend: Backend, X: Array) -> Array:
         basis, dtype = self.basis, backend.dtype_of(X)
@@ -33,16 +38,21 @@ class Band:
         if basis.terms.plain:  # with no float64 on offer, keep what the centre lost in rounding
             mean = mean + (basis.centre - centre) / basis.unit
         consts = [centre, basis.unit, mean, self.root, np.array([self.base, self.noise])]
+        consts += [] if self.prior is None else [self.prior]
         spec = (basis.terms, basis.scale is not None, out_type)
         return map_rows(backend, _block_std, spec, X, consts, row_bytes=24 * basis.terms.size)
 
 
 def _block_std(backend: Backend, spec: Any, X: Array, *consts: Array) -> Array:
-    (terms, scaled, out_type), (centre, scale, mean, root, sizes) = spec, consts
+    (terms, scaled, out_type), (centre, scale, mean, root, sizes, *prior) = spec, consts
     Z = expand(backend, terms, X, centre, scale if scaled else None)
     Z -= mean
     reach = Z @ root
-    variance = sizes[0] + backend.xp.vecdot(reach, reach)
+    unknown = backend.xp.vecdot(reach, reach)
+    if prior:
+        Z *= prior[0]
+        unknown = backend.xp.maximum(backend.xp.vecdot(Z, Z) - unknown, 0.0)
+    variance = sizes[0] + unknown
     return backend.astype(sizes[1] * backend.xp.sqrt(variance), out_type)
 
 

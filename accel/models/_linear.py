@@ -139,8 +139,12 @@ class _LeastSquares(Estimator):
             tol if self.tol is None else _inputs.number("tol", self.tol),
         )
 
-    def _factor(self, rows: Rows, terms: Terms, alpha: float, intercept: bool) -> Factor:
-        if rows.dtype == "float32" and terms.plain and rows.width >= _MANY_INPUTS:
+    def _factor(
+        self, rows: Rows, terms: Terms, alpha: float, intercept: bool, bearable: float = 1.0
+    ) -> Factor:
+        """`bearable` is the relative error that the solver can refine away, or can accept."""
+        many = terms.plain and rows.width >= _MANY_INPUTS
+        if many and rows.dtype == "float32" and bearable > 1e-3:
             stats = gather(rows, terms, centred=intercept, dtype="float32")
             if factor := cholesky(System(stats, alpha, intercept)):
                 return factor
@@ -158,9 +162,11 @@ class _LeastSquares(Estimator):
 
         watch = None if callback is None else show
         if options.batch_size is None:
-            raw = None if options.scale else Basis(terms, np.zeros(rows.width), None)
-            stats = gather(rows, terms, basis=raw, centred=intercept)
-            factor = factorise(System(stats, alpha, intercept), rows)
+            if options.scale:
+                factor = self._factor(rows, terms, alpha, intercept, np.sqrt(options.tol))
+            else:
+                stats = gather(rows, terms, basis=Basis(terms, np.zeros(rows.width), None))
+                factor = factorise(System(stats, alpha, intercept), rows)
             progress = descend(rows.backend, factor, options, watch)
         else:
             rng = _inputs.generator(self.random_state)

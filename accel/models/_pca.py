@@ -13,9 +13,10 @@ from accel.models._rows import Rows, training_rows
 from accel.models._solution import Solution
 from accel.models._statistics import EPS, Statistics, gather
 from accel.models._terms import MOST_TERMS, Basis, Terms
-from accel.models._wide import _inner_products
+from accel.models._wide import CentredRows
 
-_MANY_INPUTS = 256  # from here, float32 products or the space of the rows save real time
+_MANY_INPUTS = 256  # from here, the space of the rows, or finding only some axes, saves real time
+_FLOAT32_INPUTS = 24  # and from here, products in float32
 # The smallest variance, as a share of the largest, that each route gives to about six digits.
 _FLOAT32_REACH = 1e-3
 _FLOAT64_REACH = 1e-10
@@ -74,7 +75,8 @@ class PCA(Estimator):
             self._check_options(most, "the fewer of X's samples and features")
             if many and most < rows.width and most <= MOST_TERMS:
                 return self._keep(rows, self._of_wide(rows))
-            if many and rows.dtype == "float32" and self.n_components is not None:
+            narrow = rows.in_memory and rows.dtype == "float32" and rows.width >= _FLOAT32_INPUTS
+            if narrow and self.n_components is not None:
                 axes = self._of_statistics(_gather(rows, "float32"))
                 if _within(axes.squares, len(axes.components), _FLOAT32_REACH):
                     return self._keep(rows, axes)
@@ -155,7 +157,11 @@ class PCA(Estimator):
         gram = stats.gram if stats.basis.scale is None else stats.gram * unit * unit[:, None]
         if not np.isfinite(gram.trace()):
             raise ValueError("X is so large that its squares overflow; divide it by a constant")
-        squares, vectors = _falling(gram)
+        wanted = self.n_components or len(gram)
+        if len(gram) >= _MANY_INPUTS and 1 <= wanted <= min(len(gram), stats.count) / 16:
+            squares, vectors = _leading(gram, int(wanted), stats.count)
+        else:
+            squares, vectors = _falling(gram)
         kept, spread = self._kept(squares, stats.count), gram.diagonal()
         graded = ((spread > 0) & (spread < _FLOAT64_REACH * squares[0])).any()
         noise = len(gram) * EPS * squares[0]
@@ -169,19 +175,9 @@ class PCA(Estimator):
 
     def _of_wide(self, rows: Rows) -> _Axes:
         """With fewer rows than columns, the rows' inner products are the smaller matrix."""
-        X, backend = rows.sample(rows.count())[0], rows.backend
-        centre, Z = X[0].copy(), X - X[0]
-        weights = np.ones(len(Z)) if rows.weights is None else rows.weights[rows.weights > 0]
-        offset = weights @ Z / weights.sum()
-        Z -= offset
-        if rows.weights is not None:
-            Z *= np.sqrt(weights)[:, None]
-        (inner,) = backend.sum_blocks(
-            _inner_products, None, [Z.T], None, rows=backend.block_rows(8 * len(Z), 4096)
-        )
-        if not np.isfinite(inner.trace()):
-            rows.explain_non_finite()
-        squares, vectors = _falling(inner)
+        data = CentredRows(rows)
+        Z = data.Z
+        squares, vectors = _falling(data.inner_products(Z))
         kept = self._kept(squares, len(Z))
         filled = min(kept, len(Z) - 1)  # centring leaves the last axis empty
         if filled and _within(squares, filled, 1e-7):
@@ -193,7 +189,7 @@ class PCA(Estimator):
             vectors, singular, _ = np.linalg.svd(Z.T, full_matrices=False)
             squares, components = singular**2, vectors.T[:kept]
         noise = (rows.width * EPS) ** 2 * squares[0]
-        return _Axes(centre, offset, squares, components, noise, len(Z), weights.sum(), None)
+        return _Axes(data.centre, data.mean, squares, components, noise, len(Z), data.weight, None)
 
     def _keep(self, rows: Rows, axes: _Axes) -> Self:
         # N - 1. Where weights are below one on average, a row counts as that average.
@@ -242,6 +238,16 @@ def _falling(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the largest down, and eigenvectors as rows."""
     values, vectors = np.linalg.eigh(gram)
     return np.maximum(values[::-1], 0), vectors.T[::-1]
+
+
+def _leading(gram: np.ndarray, kept: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`_falling` for the first few axes alone. The others share the remaining squares equally."""
+    from scipy.linalg import eigh
+
+    size, others = len(gram), min(len(gram), count) - kept
+    values, vectors = eigh(gram, subset_by_index=(size - kept, size - 1), check_finite=False)
+    rest = np.full(others, (gram.trace() - values.sum()) / others)
+    return np.maximum(np.concatenate((values[::-1], rest)), 0), vectors.T[::-1]
 
 
 def _within(squares: np.ndarray, kept: int, reach: float) -> bool:

@@ -45,7 +45,7 @@ def descend(
     equally good it picks the one of least norm.
     """
     system, stats = factor.system, factor.system.stats
-    if factor.condition * stats.eps > 1e-5:
+    if factor.condition * stats.eps > max(1e-5, np.sqrt(options.tol)):
         warn(
             AccuracyWarning,
             "the terms are too nearly collinear for descent to find the coefficients; "

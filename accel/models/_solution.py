@@ -53,7 +53,10 @@ class Solution:
 
 
 def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercept: Array) -> Array:
-    return backend.astype(X, dtype) @ coef + intercept
+    X = backend.astype(X, dtype)
+    fitted = X * coef if X.shape[1] == 1 else X @ coef  # BLAS is slow at an outer product
+    fitted += intercept
+    return fitted
 
 
 def _centred_form(

@@ -125,7 +125,7 @@ def _pass(
         _block_sums,
         basis.terms,
         [target_centre, *consts],
-        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets),
+        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets + 1),
         min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
     )
     if not np.isfinite(gram.trace() + y_squares.sum()):
@@ -167,9 +167,11 @@ def _block_sums(
         Z = Z @ turn
     Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, target_centre), dtype)
     if weights is None:
-        root = backend.full((X.shape[0],), 1, dtype)
+        weight = backend.full((), X.shape[0], "float64")
+        sums, y_sums = backend.column_sums(Z), backend.column_sums(Y)
     else:
         root = backend.astype(xp.sqrt(weights), dtype)
         Z *= root[:, None]
         Y *= root[:, None]
-    return root @ root, root @ Z, backend.gram(Z), Z.T @ Y, root @ Y, xp.sum(Y * Y, axis=0)
+        weight, sums, y_sums = root @ root, root @ Z, root @ Y
+    return weight, sums, backend.gram(Z), Z.T @ Y, y_sums, backend.column_sums(Y * Y)

@@ -19,37 +19,56 @@ def is_wide(rows: Rows, terms: Terms) -> bool:
     return many_inputs and rows.count() <= min(rows.width, MOST_TERMS)
 
 
+class CentredRows:
+    """The rows that carry weight, on the host: less their mean if `centred`, and each times the
+    root of its weight. Means are `centre + mean`, kept apart so that no digits are lost."""
+
+    def __init__(self, rows: Rows, centred: bool = True) -> None:
+        X, Y = rows.sample(rows.count())
+        w = np.ones(len(X)) if rows.weights is None else rows.weights[rows.weights > 0]
+        self.rows, self.centred, self.weight, self.root = rows, centred, float(w.sum()), np.sqrt(w)
+        self.centre, self.target_centre = X[0] * centred, Y[0] * centred  # constants shift to 0
+        self.Z, Y, share = X - self.centre, Y - self.target_centre, w / self.weight * centred
+        self.mean, self.target_mean = share @ self.Z, share @ Y
+        self.Z -= self.mean
+        self.Y = (Y - self.target_mean) * self.root[:, None]
+        if rows.weights is not None:
+            self.Z *= self.root[:, None]
+            rows.refuse_non_finite()  # in rows of no weight too
+        self.squares = np.vecdot(self.Y.T, self.Y.T)
+        if not np.isfinite(self.mean.sum() + self.squares.sum()):
+            rows.explain_non_finite()
+
+    def inner_products(self, Z: np.ndarray) -> np.ndarray:
+        """`Z @ Z.T`, on the backend."""
+        backend = self.rows.backend
+        size = backend.block_rows(8 * len(Z), 4096)
+        (inner,) = backend.sum_blocks(_inner_products, None, [Z.T], None, rows=size)
+        if not np.isfinite(inner.trace()):
+            self.rows.explain_non_finite()
+        return inner
+
+    def solution(self, coef: np.ndarray) -> Solution:
+        reach = np.abs(self.centre + self.mean) + np.abs(self.Z[:8]).max(axis=0) / self.root.min()
+        basis = Basis(Terms(len(coef)), self.centre, None, reach)
+        offset = self.target_centre + (self.target_mean - self.mean @ coef)
+        return Solution.of(basis, coef, offset, np.sqrt(self.squares / self.weight))
+
+
 def solve_wide(
     rows: Rows, alpha: float, intercept: bool
 ) -> tuple[Solution, np.ndarray, np.ndarray, int]:
     """The solution, its sums of squared residuals, the targets' sums of squares, and the rank."""
-    X, Y = rows.sample(rows.count())
-    w = np.ones(len(X)) if rows.weights is None else rows.weights[rows.weights > 0]
-    root, share = np.sqrt(w)[:, None], w / w.sum() * intercept
-    centre, target_centre = X[0] * intercept, Y[0] * intercept  # constant columns shift to zero
-    Z, Y = X - centre, Y - target_centre
-    mean, target_mean = share @ Z, share @ Y
-    Z -= mean
-    Y = (Y - target_mean) * root
-    if rows.weights is not None:
-        Z *= root
-    backend = rows.backend
-    (inner,) = backend.sum_blocks(
-        _inner_products, None, [Z.T], None, rows=backend.block_rows(8 * len(Z), 4096)
-    )
-    if not np.isfinite(inner.trace() + np.vdot(Y, Y)) or len(Z) < rows.X.shape[0]:
-        rows.refuse_non_finite()
+    data = CentredRows(rows, intercept)
+    Z, Y, inner = data.Z, data.Y, data.inner_products(data.Z)
     # Centring leaves one direction empty. Filling it changes nothing, for Y has no part in it.
-    inner += alpha * np.eye(len(Z)) + intercept * inner.trace() / (len(Z) * w.sum()) * root * root.T
+    inner += intercept * inner.trace() / (len(Z) * data.weight) * data.root[:, None] * data.root
+    inner.flat[:: len(Z) + 1] += alpha
     coef, rank = _by_cholesky(inner, Z, Y), len(Z) - intercept
     if coef is None:
-        coef, rank = _by_singular_values(Z, Y, alpha, np.abs(centre + mean) * np.sqrt(w.sum()))
-    squares = np.vecdot(Y.T, Y.T)
-    basis = Basis(Terms(rows.width), centre, None)
-    solution = Solution.of(
-        basis, coef, target_centre + (target_mean - mean @ coef), np.sqrt(squares / w.sum())
-    )
-    return solution, ((Y - Z @ coef) ** 2).sum(axis=0), squares, rank
+        level = np.abs(data.centre + data.mean) * np.sqrt(data.weight)
+        coef, rank = _by_singular_values(Z, Y, alpha, level)
+    return data.solution(coef), ((Y - Z @ coef) ** 2).sum(axis=0), data.squares, rank
 
 
 def _inner_products(backend: Backend, spec: Any, columns: Array, weights: Array | None) -> Any:

@@ -30,6 +30,9 @@ CALLS = {
     "hu": lambda: features.hu_moments(GREY),
     "deskew": lambda: features.deskew(GREY),
     "deskew double": lambda: features.deskew(GREY / 255),
+    "raw": lambda: features.raw_moments(GREY),
+    "directions": lambda: features.direction_histograms(GREY, 5, (2, 3), deskew=False),
+    "directions double": lambda: features.direction_histograms(GREY / 9, 2, (1, 1), deskew=False),
     "shape": lambda: np.stack(features.shape_features(GREY)),
     "shape float": lambda: np.stack(features.shape_features(GREY / np.float32(255), threshold=0.1)),
 }
@@ -45,7 +48,7 @@ def call(request, monkeypatch):
     return factory, spec, images[0].ravel(), expected.ravel()
 
 
-@pytest.mark.parametrize("lanes", [1, 3, 32])
+@pytest.mark.parametrize("lanes", [1, 4, 16])
 def test_lanes_in_any_order(call, lanes):
     factory, spec, image, expected = call
     kernel = factory(Ops(np.sqrt, abs, np.floor, lambda fn: fn), spec)

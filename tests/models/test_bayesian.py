@@ -390,3 +390,19 @@ def test_names_saving_and_more_rows_after_loading(tmp_path):
 
 def test_scikit_learn_checks():
     run_checks(BayesianRegression())
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"prior_precision": 3.0, "noise_precision": 2.0}, {"fit_intercept": False}]
+)
+def test_more_inputs_than_rows_gives_what_the_statistics_give(xp, options):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(45, 80)) + rng.normal(size=(45, 1))) * rng.uniform(1, 9, 80) + 2
+    y, w = X[:40, :5].sum(axis=1) + 20 * rng.normal(size=40), rng.integers(0, 4, 40)
+    w = w if "noise_precision" in options else None  # repeats would show no noise at all
+    wide = BayesianRegression(**options).fit(xp.asarray(X[:40]), xp.asarray(y), w)
+    usual = BayesianRegression(**options).partial_fit(X[:40], y, w)
+    assert wide.log_evidence_ == pytest.approx(usual.log_evidence_, rel=1e-8)
+    np.testing.assert_allclose(xp.numpy(wide.sigma_), usual.sigma_, rtol=1e-5, atol=1e-10)
+    for ours, theirs in zip(wide.predict(xp.asarray(X), True), usual.predict(X, True), strict=True):
+        np.testing.assert_allclose(xp.numpy(ours), theirs, rtol=1e-6)
