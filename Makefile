@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+# As pip does for any installed package, and so for the peers.
+COMPILE := $(BIN)/python -m compileall -q accel backends features
 
 .PHONY: mnist test lint bench publish gpu-check wheels
 
@@ -16,6 +18,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 bench: .venv/dev
+	$(COMPILE)
 	mkdir -p benchmark-results
 	$(BIN)/pytest benchmarks -q --benchmark-json benchmark-results/run.json
 
@@ -27,10 +30,12 @@ $(BIN)/python:
 
 .venv/run: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[dev,cuda-check]'
+	$(COMPILE)
 	touch $@ .venv/run
 
 # For a GPU machine with no network: run this where there is one, and take `wheels/` along.

@@ -13,6 +13,7 @@ from accel.backends import Array, asarray, computing, selected, to_numpy
 from accel.data import Dataset, load_mnist
 from accel.digits import HISTOGRAMS, DigitClassifier, QuadraticRecipe, image_stack
 from accel.evaluation import Subsampling, Summary
+from accel.extraction import MOMENTS
 from accel.features import deskew, direction_histograms, hog, normalized_moments, shape_features
 from accel.models import NaiveBayes
 
@@ -27,7 +28,6 @@ BAYES_FLOOR = 1.0
 
 CLASSIC = ("arc_length", "enclosed_area", "contour_count", "hog", "moments")
 DRAWS, DRAW_SIZE = 100_000, 1000
-_MOMENTS = [(2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +178,7 @@ def moment_columns(upright: Array) -> Array:
     """The seven normalised moments of orders two and three."""
     with computing(images=upright) as backend:
         moments = normalized_moments(upright)
-        return backend.xp.stack([moments[:, p, q] for p, q in _MOMENTS], axis=1)
+        return backend.xp.stack([moments[:, p, q] for p, q in MOMENTS], axis=1)
 
 
 def side_by_side(*parts: Array) -> Array:

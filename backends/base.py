@@ -7,12 +7,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 if TYPE_CHECKING:
     from accel.backends.kernel import KernelFactory
 
 Array: TypeAlias = Any
+DTypeLike: TypeAlias = Any  # numpy.typing takes longer to import than all of this package
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
 BlockFunction: TypeAlias = Callable[..., Any]
@@ -265,6 +265,13 @@ class Backend:
         run = self.jit(fn, spec)
         count = next(x for x in batch if x is not None).shape[0]
 
+        if count <= rows:  # a small fit would spend its time in the steps below
+            span = slice(0, count)
+            parts = run(
+                *self._blocks(batch, span, rows), self._weights(weights, span, rows), *consts
+            )
+            return tuple([np.array(self.to_numpy(part), "float64") for part in parts])
+
         def gather(share: Sequence[slice]) -> list[np.ndarray]:
             totals: list[Array] = []
             for span in share:
@@ -297,7 +304,7 @@ class Backend:
         return [None if x is None else self.asarray(x[span, ...]) for x in batch]
 
     def _weights(self, weights: Array | None, span: slice, rows: int) -> Array | None:
-        return self._blocks([weights], span, rows)[0]
+        return None if weights is None else self.asarray(weights[span, ...])
 
     def _deliver(self, result: Array, count: int) -> Array:
         return result if self.resident else self.to_numpy(result)[:count]

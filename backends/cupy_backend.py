@@ -8,10 +8,9 @@ from typing import Any
 import array_api_compat.cupy as cupy_namespace
 import cupy
 import numpy as np
-from numpy.typing import DTypeLike
 
 from accel.backends import kernel
-from accel.backends.base import Array, Backend, BackendError
+from accel.backends.base import Array, Backend, BackendError, DTypeLike
 
 _LARGEST_BLOCK = 2 << 30
 

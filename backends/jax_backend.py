@@ -8,9 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import DTypeLike
 
-from accel.backends.base import Array, Backend, BackendError, BlockFunction
+from accel.backends.base import Array, Backend, BackendError, BlockFunction, DTypeLike
 from accel.backends.numpy_backend import share_out_in_scope
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.

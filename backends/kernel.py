@@ -17,8 +17,7 @@ A constant may choose between statements (`if`), but not between values (`a if c
 
 import os
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,8 +25,7 @@ Buffer: TypeAlias = Any
 Stage: TypeAlias = Callable[[Any, Any, Buffer, Buffer, Buffer, Buffer, Buffer], None]
 
 
-@dataclass(frozen=True)
-class Ops:
+class Ops(NamedTuple):
     """What a stage may call besides `min`, `max` and NumPy's scalar types."""
 
     sqrt: Callable[[Any], Any]
@@ -36,15 +34,14 @@ class Ops:
     function: Callable[[Any], Any]  # makes a helper callable from a stage; no decorator for CuPy
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     stages: Sequence[Stage]
     out_shape: tuple[int, ...]
     out_type: np.dtype
     work_type: np.dtype  # of `work` and `table`
     work_size: int
     index_size: int = 1
-    table: Any = field(default_factory=lambda: np.zeros(1))
+    table: Any = (0,)
     lanes: int = 128  # CUDA threads for one image; any divisor of it must work too
 
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from accel.backends import kernel
-from accel.backends.base import Array, Backend, BlockFunction, spans_of
+from accel.backends.base import Array, Backend, BlockFunction, DTypeLike, spans_of
 from accel.backends.threads import one_ahead, share_out, single_threaded_blas, worker_count
 
 _NARROW = 24
@@ -33,6 +32,12 @@ class NumpyBackend(Backend):
 
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
+
+    def export(self, x: Array) -> Array:
+        return x
+
+    def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
+        return np.zeros(shape, dtype) if value == 0 else np.full(shape, value, dtype)
 
     def astype(self, x: Array, dtype: DTypeLike) -> Array:
         return x.astype(dtype, copy=False)

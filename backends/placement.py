@@ -6,16 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from accel.backends.base import Array, Backend, standard_backend
+from accel.backends.base import Array, Backend, DTypeLike, standard_backend
 from accel.backends.dask_arrays import is_dask
 from accel.backends.selection import selected
+
+_HOST_TYPES = (np.ndarray, np.generic, list, tuple)
 
 
 def _home(x: Any, fitting: bool = False) -> Backend | None:
     """The backend on which `x` lives, or None for host data."""
-    if x is None or isinstance(x, np.ndarray | np.generic | list | tuple):
+    if x is None or isinstance(x, _HOST_TYPES):
         return None
     # Whoever holds such an array has imported its library already.
     if "cupy" in sys.modules and isinstance(x, sys.modules["cupy"].ndarray):

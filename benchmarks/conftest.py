@@ -58,7 +58,7 @@ def _time(benchmark, workload, name, run, *, is_peer, scale=1.0):
         run()
         each = time.perf_counter() - start
         spent += each
-    rounds = 1 if each > 5 else int(np.clip(WARM_SECONDS / each, 3, 300))
+    rounds = 1 if each > 2 else int(np.clip(WARM_SECONDS / each, 3, 300))
     benchmark.group = workload
     benchmark.pedantic(run, rounds=rounds)
     if benchmark.stats is not None:

@@ -4,8 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -16,8 +15,7 @@ from accel.backends.kernel import KernelFactory
 Feature = TypeVar("Feature", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Images as (count, height, width), or (count, height, width, channels)."""
 
     backend: Backend

@@ -1,5 +1,7 @@
 """The `accel` command. Each subcommand is the module of its name, and imports its work lazily."""
 
+import atexit
+import gc
 from importlib import import_module
 
 import click
@@ -21,3 +23,4 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="accel")
 def main() -> None:
     """Classical machine learning and image features on NumPy, CuPy or JAX."""
+    atexit.register(gc.freeze)  # or Python ends by searching all that was imported for cycles

@@ -18,6 +18,8 @@ from accel.data.table import Reading, open_table
 from accel.data.table_samples import Roles, Samples
 from accel.models import Stream
 
+_MANY_ROWS = 500_000
+
 
 @dataclass(frozen=True)
 class Job:
@@ -76,7 +78,11 @@ def fit_table(job: Job, outputs: Outputs) -> None:
 
             client = stack.enter_context(connect(job.scheduler))
         samples = _read(job)
-        streamed = job.streams and (samples.large or client is not None)
+        # Many rows fit sooner piece by piece than joined, but a watched descent needs them all.
+        many = samples.count > _MANY_ROWS and not (
+            job.descends and (outputs.animate or outputs.show)
+        )
+        streamed = job.streams and (samples.large or many or client is not None)
         if samples.large and not streamed:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)
         arrays = None if streamed else samples.whole()

@@ -15,6 +15,7 @@ import polars as pl
 
 from accel._files import replacing
 from accel.cli._table_options import refuse_overwriting, take_reading
+from accel.data.feature_files import as_text
 from accel.data.table_queries import match_columns, queries, table_for
 from accel.table_model import TableModel
 
@@ -103,11 +104,10 @@ def _titles(fitted: TableModel, kind: str, count: int) -> list[str]:
 
 
 def _as_text_cells(cells: pl.Series) -> pl.Series:
-    """A spreadsheet would run a label that starts like a formula; an apostrophe keeps it text."""
     if cells.dtype != pl.String:
         return cells
-    plain = cells.str.contains(r"^[+-]?[0-9]*\.?[0-9]*$")
-    return cells.zip_with(plain.fill_null(True), cells.str.replace(r"^([=+\-@\t\r])", "'${1}"))
+    labels = cells.drop_nulls().unique()
+    return cells.replace(labels, pl.Series([as_text(label) for label in labels], dtype=pl.String))
 
 
 def _write_json(

@@ -1,5 +1,6 @@
 """Writing a table of features to .npy, .npz or .csv as its rows arrive."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+_PLAIN_NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -62,7 +64,8 @@ def _with_starts(pieces: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray
 
 def as_text(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text."""
-    return "'" + text if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+    risky = text.lstrip(" ").startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text)
+    return "'" + text if risky else text
 
 
 Writer = Callable[[IO[bytes], Layout, Iterable[np.ndarray]], None]

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from accel.data.table import ROW_NAME_TITLES, counted
@@ -29,6 +30,7 @@ class Shape(NamedTuple):
     numeric: list[int]
 
 
+@lru_cache(maxsize=1 << 15)  # each cell of the first lines is asked about several times
 def is_number(cell: str) -> bool:
     """Whether this looks like a number, in any country's spelling."""
     return _NUMBER.fullmatch(cell) is not None

@@ -269,13 +269,12 @@ class SampleLines(Table):
 
 def _whole_rows(file: BinaryIO) -> bytes:
     """The next piece, ending at the end of a line that is not inside quotes."""
-    start, data = file.tell(), file.read(sizes.PIECE_BYTES)
-    end = data.rfind(b"\n") + 1
-    if len(data) < sizes.PIECE_BYTES or not end:
-        return data + file.readline()
-    data = data[:end]
+    start = file.tell()  # the end is found first, so that the piece is copied only once
+    file.seek(start + sizes.PIECE_BYTES - 1)
+    size = sizes.PIECE_BYTES - 1 + len(file.readline())
+    file.seek(start)
+    data = file.read(size)
     more: list[bytes] = []
-    file.seek(start + end)
     inside = b'"' in data and data.count(b'"') % 2
     while inside and len(more) < _LONGEST_CELL and (line := file.readline()):  # or a stray quote
         more.append(line)

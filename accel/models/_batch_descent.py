@@ -30,7 +30,7 @@ def descend_in_batches(
     alpha: float,
     intercept: bool,
     options: DescentOptions,
-    rng: np.random.Generator,
+    rng: "np.random.Generator",
     watch: Watcher | None,
 ) -> Progress:
     """Minimise the loss of `descend` on shuffled batches, until it levels off."""

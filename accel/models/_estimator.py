@@ -88,7 +88,7 @@ class Estimator:
 
     def _set_fitted(self, width: int, names: np.ndarray | None, **attributes: Any) -> None:
         """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
-        for stale in [name for name in vars(self) if name.endswith("_")]:
+        for stale in [name for name in vars(self) if name[-1] == "_" and name not in attributes]:
             delattr(self, stale)
         vars(self).update(attributes, n_features_in_=width)
         if names is not None:
@@ -193,6 +193,8 @@ class Regressor(Estimator):
 
 def r_squared(missed: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """`1 - missed / spread`. A constant target scores 1 if it is met and 0 if not."""
+    if spread.all():
+        return 1 - missed / spread
     return np.where(spread > 0, 1 - missed / np.where(spread > 0, spread, 1), missed == 0)
 
 

@@ -31,7 +31,7 @@ class System:
         self.mean = stats.mean if self.intercept else np.zeros_like(stats.mean)
         spread = self.hessian.diagonal()
         # A term that varies only in its last bit is constant.
-        level = stats.mean - basis.at_origin() if basis.terms.plain else stats.mean
+        level = stats.mean - basis.at_origin if basis.terms.plain else stats.mean
         self.varies = spread > stats.weight * (2 * EPS * level) ** 2
         if self.alpha:
             penalty = self.alpha * basis.penalty()

@@ -189,12 +189,12 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 
 def choice(name: str, value: Any, *allowed: Any) -> Any:
-    if not np.isscalar(value) or value not in allowed:
+    if not isinstance(value, (str, int, float, np.generic)) or value not in allowed:
         raise ValueError(f"{name} is {value!r}; need one of {', '.join(map(repr, allowed))}")
     return value
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: Any) -> "np.random.Generator":
     """Random numbers come from the host, so that every backend sees the same stream."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

@@ -61,12 +61,16 @@ def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarra
 def _smallest_share(system: System, solution: Solution, size: np.ndarray) -> float:
     """The smallest coefficient, relative to how far an error of `size` in the fit could move it."""
     basis, unit = system.stats.basis, system.unit
-    reach = np.abs(basis.to_caller(unit[:, None] if basis.terms.plain else np.diag(unit))).sum(1)
-    shares = np.abs(solution.coef[reach > 0]) / reach[reach > 0, None]
+    if basis.terms.plain:
+        reach = unit / basis.unit
+    else:
+        reach = np.abs(basis.to_caller(np.diag(unit))).sum(axis=1)
+    # A constant term has no reach; `fmin` passes over its 0 / 0.
+    shares = np.fmin.reduce(np.abs(solution.coef) / reach[:, None])
     if system.intercept:
-        lever = np.abs(basis.at_origin() - system.mean) @ unit + system.stats.weight**-0.5
-        shares = np.concatenate((shares, np.abs(solution.intercept[None]) / lever))
-    return max(float((shares / np.maximum(size, 1e-300)).min(initial=1)), 1e-10)
+        lever = np.abs(basis.at_origin - system.mean) @ unit + system.stats.weight**-0.5
+        shares = np.fmin(shares, np.abs(solution.intercept) / lever)
+    return max(float(np.fmin.reduce(shares / size, initial=1)), 1e-10)
 
 
 def _refine(
@@ -159,6 +163,6 @@ def unit_errors(factor: Factor) -> tuple[np.ndarray, float]:
     """The standard errors of the coefficients and the intercept, for a residual error of one."""
     system, basis = factor.system, factor.system.stats.basis
     root = factor.least_norm(system.unit[:, None] * factor.root)
-    moved, lever = basis.to_caller(root), (basis.at_origin() - system.mean) @ root
+    moved, lever = basis.to_caller(root), (basis.at_origin - system.mean) @ root
     intercept = np.sqrt(lever @ lever + 1 / system.stats.weight) * system.intercept
     return np.sqrt(np.vecdot(moved, moved)), float(intercept)

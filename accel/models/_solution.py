@@ -27,7 +27,7 @@ class Solution:
     def of(
         cls, basis: Basis, weights: np.ndarray, offset: np.ndarray, spread: np.ndarray
     ) -> "Solution":
-        intercept = offset + basis.at_origin() @ weights
+        intercept = offset + basis.at_origin @ weights
         return cls(basis, weights, offset, basis.to_caller(weights), intercept, spread)
 
     def predict(self, backend: Backend, X: Array) -> Array:

@@ -1,5 +1,6 @@
 """The statistics that least squares needs, gathered in one pass over the rows."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from accel.models._rows import Rows
 from accel.models._terms import Basis, Terms, expand, middle, power_of_two
 
 EPS = float(np.finfo("float64").eps)
+_EPS_32 = float(np.finfo("float32").eps)
 # Sums are taken about a guess at the mean. If its squared error exceeds this many variances, too
 # many digits would cancel, and the pass is repeated about the mean itself.
 _POOR_GUESS = 100
@@ -100,9 +102,9 @@ def gather(
             scale = basis.unit * power_of_two(2 * np.sqrt(np.maximum(variance, 0)))
             moved = replace(basis, centre=basis.centre + mean * basis.unit, scale=scale)
             return gather(rows, terms, basis=moved, dtype=dtype)
-    means = np.concatenate((stats.mean, stats.target_mean))
-    squares = np.concatenate((stats.gram.diagonal(), stats.target_squares))
-    if (stats.weight * means * means > _POOR_GUESS * squares).any():
+    guessed = ((stats.mean, stats.gram.diagonal()), (stats.target_mean, stats.target_squares))
+    limit = _POOR_GUESS / stats.weight
+    if any(np.count_nonzero(mean * mean > limit * squares) for mean, squares in guessed):
         guess = stats.mean.astype(dtype)
         stats = _pass(rows, basis, stats.target_centre + stats.target_mean, dtype, guess, None)
         return replace(stats, mean=stats.mean + guess)
@@ -121,29 +123,30 @@ def _pass(
     consts = [
         None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale, about, turn)
     ]
-    weight, sums, gram, cross, y_sums, y_squares = rows.total(
+    total, sums, gram, cross, y_sums, y_squares = rows.total(
         _block_sums,
         basis.terms,
         [target_centre, *consts],
         row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets + 1),
         min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
     )
-    if not np.isfinite(gram.trace() + y_squares.sum()):
+    if not math.isfinite(sum(gram.diagonal().tolist()) + sum(y_squares.tolist())):
         rows.explain_non_finite()
+    weight = float(total)
     mean, target_mean = sums / weight, y_sums / weight
     gram -= sums[:, None] * mean
     return Statistics(
         basis=basis,
         count=rows.count(),
-        weight=float(weight),
+        weight=weight,
         mean=mean,
         gram=gram,
         cross=cross - sums[:, None] * target_mean,
         target_centre=target_centre,
         target_mean=target_mean,
         target_squares=np.maximum(y_squares - y_sums * target_mean, 0),
-        eps=float(np.finfo(dtype).eps),
-        input_eps=float(np.finfo("float32").eps) if rows.dtype == "float32" else EPS,
+        eps=_EPS_32 if dtype == "float32" else EPS,
+        input_eps=_EPS_32 if rows.dtype == "float32" else EPS,
     )
 
 

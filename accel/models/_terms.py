@@ -141,13 +141,15 @@ class Basis:
 
     @classmethod
     def around(cls, terms: Terms, sample: np.ndarray, centred: bool = True) -> "Basis":
-        centre = middle(sample) if centred else np.zeros(terms.inputs)
-        scale = power_of_two(np.abs(sample - centre).max(axis=0))
+        ordered = np.sort(sample, axis=0)
+        centre = ordered[len(sample) // 2] if centred else np.zeros(terms.inputs)
+        low, high = ordered[0], ordered[-1]
+        scale = power_of_two(np.maximum(high - centre, centre - low))
         # Scaling a plain input only guards against overflow, and costs a pass over each block.
-        needless = terms.plain and scale.min() > 1e-12 and scale.max() < 1e12
-        return cls(terms, centre, None if needless else scale, np.abs(sample).max(axis=0))
+        needless = terms.plain and all(1e-12 < unit < 1e12 for unit in scale.tolist())
+        return cls(terms, centre.copy(), None if needless else scale, np.maximum(high, -low))
 
-    @property
+    @cached_property
     def unit(self) -> np.ndarray:
         return np.ones(self.terms.inputs) if self.scale is None else self.scale
 
@@ -165,6 +167,7 @@ class Basis:
         """`P` such that `w @ P @ w` is the squared norm of `to_caller(w)`; a vector if diagonal."""
         return self.unit**-2 if self.terms.plain else self._matrix[1:].T @ self._matrix[1:]
 
+    @cached_property
     def at_origin(self) -> np.ndarray:
         """Each basis term's value where the caller's inputs are zero."""
         return -self.centre / self.unit if self.terms.plain else self._matrix[0]
