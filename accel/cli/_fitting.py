@@ -79,9 +79,8 @@ def fit_table(job: Job, outputs: Outputs) -> None:
             client = stack.enter_context(connect(job.scheduler))
         samples = _read(job)
         # Many rows fit sooner piece by piece than joined, but a watched descent needs them all.
-        many = samples.count > _MANY_ROWS and not (
-            job.descends and (outputs.animate or outputs.show)
-        )
+        watched = job.descends and bool(outputs.animate or outputs.show)
+        many = samples.count > _MANY_ROWS and not watched
         streamed = job.streams and (samples.large or many or client is not None)
         if samples.large and not streamed:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from accel.data.table import ROW_NAME_TITLES, counted
@@ -30,7 +30,6 @@ class Shape(NamedTuple):
     numeric: list[int]
 
 
-@lru_cache(maxsize=1 << 15)  # each cell of the first lines is asked about several times
 def is_number(cell: str) -> bool:
     """Whether this looks like a number, in any country's spelling."""
     return _NUMBER.fullmatch(cell) is not None
@@ -83,22 +82,24 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> str:
 
 def choose_decimal(source: str, rows: Sequence[Row], separator: str) -> str:
     """The decimal mark. Where every mark could as well group thousands, the user must say."""
-    marked = [
-        (row.line, k, cell)
-        for row in rows
-        for k, cell in enumerate(row.cells)
-        if ("," in cell or "." in cell) and is_number(cell)
-    ]
     doubtful = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-    sure = Counter(
-        re.findall("[.,]", cell)[-1]
-        for *_, cell in marked
-        if not doubtful.fullmatch(cell) and cell.count(".") + cell.count(",") == 1
+
+    def marked() -> Iterator[tuple[int, int, str]]:
+        for row in rows:
+            for k, cell in enumerate(row.cells):
+                if ("," in cell or "." in cell) and is_number(cell):
+                    yield row.line, k, cell
+
+    marks = (
+        "," if "," in cell else "."
+        for *_, cell in marked()
+        if cell.count(".") + cell.count(",") == 1 and not doubtful.fullmatch(cell)
     )
+    sure = Counter(islice(marks, 1000))
     if sure:
         return sure.most_common(1)[0][0]
     usual = "," if separator == ";" else "."
-    for line, k, cell in marked:
+    for line, k, cell in marked():
         if doubtful.fullmatch(cell) and usual not in cell:
             mark = "," if usual == "." else "."
             raise ValueError(
@@ -106,7 +107,7 @@ def choose_decimal(source: str, rows: Sequence[Row], separator: str) -> str:
                 f"decimals or thousands. For decimals pass --decimal {mark!r}; for thousands, "
                 "save the file without that mark"
             )
-    return usual if marked else "."
+    return usual if any(marked()) else "."
 
 
 def shape_of(rows: Sequence[Row], gaps: Collection[str]) -> Shape:
