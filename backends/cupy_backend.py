@@ -54,6 +54,10 @@ class CupyBackend(Backend):
     def packed(self, x: Array, dtype: DTypeLike) -> Array:
         return x.astype(dtype, order="C", copy=False)
 
+    def column_sums(self, x: Array) -> Array:
+        # CuPy's `sum` gives each group of columns one thread block, leaving most of a GPU idle.
+        return cupy.ones(len(x), dtype=x.dtype) @ x
+
     def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
         # A power of two, so that a little more or less free memory changes no sum's order.

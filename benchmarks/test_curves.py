@@ -54,7 +54,7 @@ def test_band_scikit_learn(peer):
 
 
 @pytest.mark.parametrize(("rows", "degree"), [(50, 3), (50, 9), (50, "auto"), (500, "auto")])
-def test_band_covers_95_percent(rows, degree):
+def test_band_covers_95_percent(rows, degree, note):
     rng, inside = np.random.default_rng(0), []
     for _ in range(200):
         x = rng.uniform(2000, 2020, (rows + 200, 1))
@@ -62,7 +62,7 @@ def test_band_covers_95_percent(rows, degree):
         model = BayesianRegression(degree=degree).fit(x[:rows], y[:rows])
         mean, std = model.predict(x[rows:], return_std=True)
         inside.append(np.abs(y[rows:] - mean) < 1.96 * std)
-    print(f"covered: {np.mean(inside):.2%}")
+    note(f"New points in the 95% band, {rows} rows, degree {degree}", f"{np.mean(inside):.1%}")
     assert 0.93 <= np.mean(inside) <= 0.97
 
 
@@ -114,7 +114,7 @@ def test_sinusoid_scipy(peer, count):
     assert is_period(2 * np.pi / rate, PERIOD, x)
 
 
-def test_finds_the_period_of_200_random_sinusoids():
+def test_finds_the_period_of_200_random_sinusoids(note):
     rng, found = np.random.default_rng(0), 0
     for _ in range(200):
         count, span = rng.integers(50, 300), 10 ** rng.uniform(-2, 5)
@@ -124,5 +124,5 @@ def test_finds_the_period_of_200_random_sinusoids():
         y += rng.uniform(0.1, 0.7) * rng.standard_normal(count)
         model = SinusoidalRegression().fit(x, 10 ** rng.uniform(-3, 3) * (y + rng.uniform(-9, 9)))
         found += is_period(model.periods_[0], period, x)
-    print(f"found: {found} of 200")
+    note("Periods found of random, unevenly sampled sinusoids", f"{found} of 200")
     assert found >= 198

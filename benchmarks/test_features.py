@@ -83,3 +83,13 @@ def test_directions(ours, digits):
 def test_directions_opencv(peer, digits, threads):
     histograms, some = peers.opencv_directions(digits.shape[1:]), digits[::14]
     peer(DIRECTIONS, f"OpenCV ({threads} thr.)", lambda: peers.loop(histograms, some, threads), 14)
+
+
+@pytest.mark.large
+@cells
+def test_hog_equals_scikit_image_on_every_digit(digits, cell, note):
+    hog, options = pytest.importorskip("skimage.feature").hog, (9, (cell, cell), (2, 2))
+    theirs = peers.loop(lambda image: hog(image, *options), digits)
+    worst = np.abs(features.hog(digits, *options) - theirs).max()
+    note(f"Largest difference from scikit-image's HOG, 70,000 digits, {cell} px", f"{worst:.1e}")
+    assert worst < 1e-5

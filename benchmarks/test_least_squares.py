@@ -1,5 +1,6 @@
 """The normal equation and gradient descent."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
@@ -42,6 +43,19 @@ def test_normal_equation_scikit_learn(peer, shape, name):
     options = {"solver": "cholesky"} if name == "Ridge" else {}
     model, (X, y) = getattr(linear_models(), name)(**options), table(*shape)
     peer(NORMAL.format(*shape), name, lambda: model.fit(X, y))
+
+
+@pytest.mark.parametrize("shape", [(1_000_000, 100), (10_000_000, 4)], ids=str)
+def test_normal_equation_memory(shape, note):
+    X, y = table(*shape)
+    tracemalloc.start()
+    LinearRegression().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    note(
+        f"Extra memory, {NORMAL.format(*shape)}", f"{peak / 1e6:.1f} MB, {peak / X.nbytes:.1%} of X"
+    )
+    assert peak < X.nbytes / 10
 
 
 def test_normal_equation_on_a_gpu(ours, place):

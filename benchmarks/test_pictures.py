@@ -104,12 +104,12 @@ def large_file(digits, tmp_path_factory):
 
 @pytest.mark.large
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_large_file_memory(large_file, digits):
+def test_large_file_memory(large_file, digits, note):
     output = large_file.with_name("hog.npy")
     arguments = ["features", large_file, "-o", output, "--features=hog", "--backend=numpy"]
     printed = subprocess.check_output([sys.executable, "-c", MEASURED, *arguments], text=True)
     megabytes = int(printed.split()[-1]) * 1024 / 1e6
-    print(f"\npeak memory {megabytes:.0f} MB, mapped files included")
+    note("Peak memory, HOG of 700,000 digits file to file", f"{megabytes:.0f} MB with mapped files")
     assert megabytes < 500
     rows = np.load(output, mmap_mode="r")
     assert len(rows) == 10 * len(digits)
@@ -118,7 +118,7 @@ def test_large_file_memory(large_file, digits):
 
 
 @pytest.mark.large
-def test_large_file_rate(ours, place, large_file, digits):
+def test_large_file_rate(ours, place, large_file, digits, note):
     """The command's own steps, writing to the null device so as to leave out the disk."""
     if place.resident:
         pytest.skip("files are read on the host")
@@ -139,5 +139,5 @@ def test_large_file_rate(ours, place, large_file, digits):
     with place.entered():
         held = min(seconds(lambda: accel.features.hog(digits, 9, (4, 4), (2, 2))) for _ in range(4))
         share = 10 * held / min(seconds(streamed) for _ in range(2))
-    print(f"\n{place.name}: {share:.0%} of the in-memory rate")
+    note(f"HOG from a file, {place.name}, without disk time", f"{share:.0%} of the in-memory rate")
     assert share >= 0.8

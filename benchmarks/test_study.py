@@ -36,14 +36,14 @@ def run_process(backend, device):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="peak memory is read with the resource module")
-def test_study(ours, place, benchmark):
+def test_study(ours, place, note):
     if place.resident:
         pytest.skip("the command reads its own data")
     runs = []
     ours(STUDY, lambda: runs.append(run_process(*place.selection)))
     figures, peak = runs[-1]  # the first may have compiled kernels
     accuracies = {name: model["accuracy"] for name, model in figures["models"].items()}
-    benchmark.extra_info.update(peak_bytes=peak, accuracy=accuracies, stages=figures["seconds"])
+    note(f"Peak memory of accel mnist, {place.name}", f"{peak / 1e9:.2f} GB")
     assert all(accuracies[name] >= least for name, least in TARGETS.items()), accuracies
     if place.backend == "numpy":
         assert peak < 1.5e9
