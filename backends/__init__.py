@@ -6,7 +6,15 @@ namespace, and never asks which library that is.
 
 from accel.backends.base import Array, Backend, BackendError, BlockFunction
 from accel.backends.kernel import Buffer, Kernel, Ops
-from accel.backends.placement import asarray, computing, host_array, namespace_of, on_host, to_numpy
+from accel.backends.placement import (
+    asarray,
+    computing,
+    host_array,
+    namespace_of,
+    needs_widening,
+    on_host,
+    to_numpy,
+)
 from accel.backends.selection import NAMES, selected, survey, use_backend
 
 __all__ = [
@@ -22,6 +30,7 @@ __all__ = [
     "computing",
     "host_array",
     "namespace_of",
+    "needs_widening",
     "on_host",
     "selected",
     "survey",

@@ -51,6 +51,10 @@ class Backend:
     def shares_device(self, other: "Backend") -> bool:
         return self.xp is other.xp and self.device == other.device
 
+    def can_widen(self, x: Array) -> bool:
+        """See `needs_widening`."""
+        return False
+
     def scope(self) -> AbstractContextManager[Any]:
         """Settings that hold while this thread computes."""
         # In every library, a NaN or an overflow shows in the result and nowhere else.

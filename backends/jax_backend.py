@@ -40,6 +40,10 @@ class JaxBackend(Backend):
     def shares_device(self, other: Backend) -> bool:
         return isinstance(other, JaxBackend) and len({self.target, other.target} - {None}) < 2
 
+    def can_widen(self, x: Array) -> bool:
+        long = x.dtype.kind in "iu" and x.dtype.itemsize >= 4
+        return long and not self.x64 and not isinstance(x, jax.core.Tracer)
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         with ExitStack() as stack:
@@ -51,7 +55,8 @@ class JaxBackend(Backend):
             stack.enter_context(jax.numpy_dtype_promotion("standard"))
             if self.target is not None:
                 stack.enter_context(jax.default_device(self.target))
-            if not self.resident:  # host data gives a host result even inside a caller's trace
+            # Host data, and work that turns x64 on, is computed now even inside a caller's trace.
+            if not self.resident or (self.x64 and self.narrow):
                 stack.enter_context(jax.core.eval_context())
             stack.enter_context(super().scope())
             yield
@@ -212,7 +217,7 @@ def device_of(x: Array) -> Any:
 
 
 def backend_on(device: Any, fitting: bool) -> JaxBackend:
-    """The backend for a caller's own arrays. Only a fit, which is never traced, turns x64 on."""
+    """The backend for a caller's own arrays. Only a call that is not traced turns x64 on."""
     x64 = bool(jax.config.jax_enable_x64)
     return jax_backend(device, True, x64 or fitting, not x64)
 

@@ -37,6 +37,13 @@ def on_host(x: Any) -> bool:
     return _home(x) is None
 
 
+def needs_widening(x: Any) -> bool:
+    """Whether `x` holds integers that its backend's usual floats would round, while a call marked
+    `fitting` would not."""
+    home = _home(x)
+    return home is not None and home.can_widen(x)
+
+
 def namespace_of(x: Array) -> Any:
     """The array namespace of `x` itself: NumPy's for a host array, whatever backend is selected."""
     home = _home(x)

@@ -56,13 +56,16 @@ def _prepared(stack: Stack, shape: tuple[int, int]) -> Iterator[np.ndarray]:
             f"{stack.path} has shape {stack.size}, as if each row were an image; need "
             f"(count, {shape[0]}, {shape[1]})"
         )
-    as_it_is = None
     for images in stack.pieces(max(1, _PIECE_PIXELS // math.prod(stack.size))):
-        if as_it_is is None:
-            as_it_is = stack.size == shape and (stack.kind != "npy" or _has_dark_ground(images))
-        yield images if as_it_is else np.stack([frame(image, shape) for image in images])
-
-
-def _has_dark_ground(images: np.ndarray) -> bool:
-    corners = images[:, [0, 0, -1, -1], [0, -1, 0, -1]].astype("float64")
-    return bool(np.median(corners) <= (float(images.min()) + float(images.max())) / 2)
+        if stack.size != shape:
+            yield np.stack([frame(image, shape) for image in images])
+        elif stack.kind != "npy":
+            yield images
+        else:
+            # Arrays are often normalised, but the model needs a background of zero.
+            pixels = images.astype("float64" if images.dtype.itemsize > 2 else "float32")
+            pixels -= pixels.min(axis=(1, 2), keepdims=True)
+            ground = np.median(pixels[:, [0, 0, -1, -1], [0, -1, 0, -1]], axis=1)
+            for k in np.flatnonzero(ground > pixels.max(axis=(1, 2)) / 2):
+                pixels[k] = frame(images[k], shape)
+            yield pixels

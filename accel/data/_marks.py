@@ -31,7 +31,30 @@ def _marks(depth: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, list[Mark]]
     masses, boxes = np.bincount(labels[mask], depth[mask]), ndimage.find_objects(labels)
     heaviest = np.argsort(-masses[1:], kind="stable")[:100]
     marks = [Mark(k + 1, boxes[k], masses[k + 1]) for k in heaviest]
-    return labels, [mark for mark in marks if not _is_cell(mark, marks, labels)]
+    printed = (_is_cell, _is_rule, _is_ring)
+    return labels, [m for m in marks if not any(test(m, marks, labels) for test in printed)]
+
+
+def _is_rule(mark: Mark, marks: list[Mark], labels: np.ndarray) -> bool:
+    """Whether this is a form's answer line: level, and longer than the character is tall."""
+    height, width = (b.stop - b.start for b in mark.box)
+    tallest = max(m.box[0].stop - m.box[0].start for m in marks)
+    return width > 10 * height and 2 * height < tallest and 1.1 * tallest < width < 30 * tallest
+
+
+def _is_ring(mark: Mark, marks: list[Mark], labels: np.ndarray) -> bool:
+    """Whether this is drawn round another mark that is too large for the dot in a zero."""
+    inner = [
+        m.label
+        for m in marks
+        if m.extent > 0.3 * mark.extent
+        and m.mass > 0.1 * mark.mass
+        and all(a.start < b.start and b.stop < a.stop for a, b in zip(mark.box, m.box, strict=True))
+    ]
+    here = labels[mark.box]
+    return bool(inner) and bool(
+        np.isin(here[ndimage.binary_fill_holes(here == mark.label)], inner).any()
+    )
 
 
 def _is_cell(mark: Mark, marks: list[Mark], labels: np.ndarray) -> bool:

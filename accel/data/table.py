@@ -32,6 +32,7 @@ class Reading:
     header_line: int | None = None  # 0: there is no header
     gaps: tuple[str, ...] = GAPS
     widths: tuple[int, ...] = ()  # the numbers of variables that a saved model can use
+    empty_rows: bool = False  # a row of empty cells counts, unless it ends the file
 
 
 class Piece(NamedTuple):

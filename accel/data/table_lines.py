@@ -128,6 +128,7 @@ class SampleLines(Table):
         self,
         file: TextFile,
         first: Row,
+        start: int,
         names: list[str] | None,
         shape: Shape,
         separator: str,
@@ -144,6 +145,7 @@ class SampleLines(Table):
         self.titled = titled
         self._file, self._first, self._separator = file, first, separator
         self._fields, self._gaps = max(shape.fields, len(self.names)), reading.gaps
+        self._start, self._empty_rows = start, reading.empty_rows
 
     def describe(self) -> str:
         header = "under a header" if self.named else "no header"
@@ -161,17 +163,18 @@ class SampleLines(Table):
         return f". If this line is the header, pass --header-line {place}{units}"
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
-        line, wanted = self._first.line, [*numbers, *texts]
+        line, wanted = self._start, [*numbers, *texts]
         with self._file.open() as file:
             for *_, end in islice(self._file.lines(), line - 1):
                 file.seek(end)
             while data := _whole_rows(file):
-                padded = data.endswith((b"\n\n", b"\n\r\n"))
+                last = len(data) < sizes.PIECE_BYTES
+                padded = last and data.endswith((b"\n\n", b"\n\r\n"))
                 piece = self._regular(
                     data.rstrip(b"\r\n") if padded else data, line, numbers, wanted
                 )
                 count = len(piece.places) if piece and not padded else len(data.splitlines())
-                yield piece or self._irregular(data, line, wanted)
+                yield piece or self._irregular(data, line, wanted, last)
                 line += count
 
     def _regular(
@@ -213,7 +216,7 @@ class SampleLines(Table):
                 return None
         return Piece({k: columns[k] for k in wanted}, line + np.arange(frame.height))
 
-    def _irregular(self, data: bytes, line: int, wanted: Sequence[int]) -> Piece:
+    def _irregular(self, data: bytes, line: int, wanted: Sequence[int], last: bool) -> Piece:
         """A piece with comments, blank lines, padding or a fault, read line by line."""
         lines = enumerate(io.StringIO(self._file.decoded(data, line), newline=None), line)
         started: int | None = None  # the line on which the row being read began
@@ -228,7 +231,7 @@ class SampleLines(Table):
                 yield layouts.prepared(text, self._separator)
 
         reader = csv.reader(feed(), delimiter=self._separator, skipinitialspace=True, strict=True)
-        rows, places, width = [], [], len(self.names)
+        rows, places, width, filled = [], [], len(self.names), 0
         try:
             for cells in reader:
                 if "".join(cells).strip() or (width == 1 and cells == [""]):  # a quoted gap
@@ -236,11 +239,17 @@ class SampleLines(Table):
                         raise self._ragged(started, cells)
                     rows.append(cells)
                     places.append(started or 0)
+                    filled = len(rows)
+                elif self._empty_rows and (len(cells) > 1 or width == 1):
+                    rows.append([""] * width)
+                    places.append(started or 0)
                 started = None
         except csv.Error as error:
             raise ValueError(
                 f"{self.source}, line {started} has a quote out of place or never closed ({error})"
             ) from None
+        if last:
+            del rows[filled:], places[filled:]
         columns = {k: pl.Series([row[k] for row in rows], dtype=pl.String) for k in wanted}
         return Piece(columns, np.array(places, "int64"))
 

@@ -18,7 +18,9 @@ def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Ta
     """A file, a data frame, a mapping of names to columns, or rows of values, as a table."""
     if isinstance(source, str | os.PathLike):
         reading = reading or Reading(gaps=tuple(recipe.gaps))
-        return open_table(source, replace(reading, widths=(len(recipe.inputs), recipe.width)))
+        # Predictions are matched to rows by their order, so no row may go missing.
+        widths = (len(recipe.inputs), recipe.width)
+        return open_table(source, replace(reading, widths=widths, empty_rows=True))
     if isinstance(source, Mapping) or hasattr(source, "columns"):
         keys = list(source if isinstance(source, Mapping) else source.columns)
         columns = [_series(source[key]) for key in keys]

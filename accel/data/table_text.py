@@ -47,7 +47,10 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
         layouts.refuse_doubtful_start(source, rows, start, separator)
     names = None if header is None else header[1]
     titled = start > (header is not None)
-    return SampleLines(file, rows[start], names, shape, separator, decimal, reading, titled)
+    line = rows[start].line
+    if header and start:  # lines right under the header that look like comments may be rows
+        line = 1 + max(number for number, _ in head if number < line)
+    return SampleLines(file, rows[start], line, names, shape, separator, decimal, reading, titled)
 
 
 def _enough(shape: Shape, reading: Reading) -> int:

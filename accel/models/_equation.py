@@ -7,8 +7,8 @@ import numpy as np
 
 from accel.models import _inputs
 from accel.models._solution import Solution
-from accel.models._statistics import Statistics
-from accel.models._terms import Monomial, Terms
+from accel.models._statistics import EPS, Statistics
+from accel.models._terms import Basis, Monomial, Terms
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -61,18 +61,39 @@ def polynomial_parts(
     """The intercept and terms of one target, rounded, for `signed_sum`."""
     basis, terms = solution.basis, solution.basis.terms.monomials()
     reach = np.zeros(len(names)) if basis.reach is None else basis.reach
+    around = basis.unit  # the reach about the basis's centre
     if stats is not None:
         spread = np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight)[: len(names)]
-        mean = basis.centre + stats.mean[: len(names)] * basis.unit
-        reach = np.maximum(reach, np.abs(mean) + spread * basis.unit)
-    reach = np.where(reach > 0, reach, np.inf)  # unknown, so every digit may matter
-    intercept = float(solution.intercept[target])
-    shift = allowed_shift(precision, float(solution.spread[target]) or abs(intercept))
+        spread, mean = spread * basis.unit, stats.mean[: len(names)] * basis.unit
+        reach = np.maximum(reach, np.abs(basis.centre + mean) + spread)
+        around = np.maximum(around, np.abs(mean) + spread)
+    intercept, coef = float(solution.intercept[target]), solution.coef[:, target]
+    scale = float(solution.spread[target]) or abs(intercept)
+    shift = allowed_shift(precision, scale)
+    if not basis.terms.plain and EPS * np.abs(coef) @ _sizes(terms, reach) > 1e-4 * scale:
+        # Raw powers would cancel more digits than a number has, so they are taken about the centre.
+        names = [_less(name, c) for name, c in zip(names, basis.centre.tolist(), strict=True)]
+        uncentred = Basis(basis.terms, np.zeros(len(names)), basis.scale)
+        intercept, coef = (
+            float(solution.offset[target]),
+            uncentred.to_caller(solution.weights)[:, target],
+        )
+        reach = around
+    # Where an input's reach is unknown, every digit may matter.
+    sizes = _sizes(terms, np.where(reach > 0, reach, np.inf))
     parts = [(rounded(intercept, precision, shift), "")]
-    for term, coef in zip(terms, solution.coef[:, target].tolist(), strict=True):
+    for term, value, size in zip(terms, coef.tolist(), sizes, strict=True):
         factors = "".join(f"({name}){power}" for name, power in _factors(term, names))
-        parts.append((rounded(coef, precision, shift / float(np.prod(reach[list(term)]))), factors))
+        parts.append((rounded(value, precision, shift / size), factors))
     return parts
+
+
+def _less(name: str, centre: float) -> str:
+    return f"{name} {'-' if centre > 0 else '+'} {rounded(abs(centre), 0, 0)}" if centre else name
+
+
+def _sizes(terms: Sequence[Monomial], reach: np.ndarray) -> list[float]:
+    return [float(np.prod(reach[list(term)])) for term in terms]
 
 
 def equation_text(

@@ -8,7 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.backends import (
+    Array,
+    Backend,
+    BlockFunction,
+    computing,
+    needs_widening,
+    on_host,
+    to_numpy,
+)
 from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.models._errors import NotFittedError, with_sklearn_twin
 from accel.models._inputs import column_names, matrix, refuse_non_finite, sample_weights
@@ -31,14 +39,22 @@ _ROW_BY_ROW = {
 }
 
 
-def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
+def _row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a method lazy on Dask arrays, and exact on integers too long for float32."""
+
     @wraps(method)
     def run(self: Any, X: Any, *args: Any, **options: Any) -> Any:
-        if not is_dask(X):
+        if is_dask(X):
+            # A copy, so that a later fit does not change what is still to be computed.
+            on_block = partial(_call_method, copy.copy(self), method.__name__, args, options)
+            return map_lazily(on_block, X, X.ndim - 1)
+        if not needs_widening(X):
             return method(self, X, *args, **options)
-        # A copy, so that a later fit does not change what is still to be computed.
-        on_block = partial(_call_method, copy.copy(self), method.__name__, args, options)
-        return map_lazily(on_block, X, X.ndim - 1)
+        with computing(fitting=True, X=X) as backend:
+            result = method(self, X, *args, **options)
+            if isinstance(result, tuple):
+                return tuple(map(backend.export, result))
+            return result if on_host(result) else backend.export(result)
 
     return run
 
@@ -55,7 +71,7 @@ class Estimator:
 
     def __init_subclass__(cls) -> None:
         for name in _ROW_BY_ROW & vars(cls).keys():
-            setattr(cls, name, _lazy_on_dask(vars(cls)[name]))
+            setattr(cls, name, _row_by_row(vars(cls)[name]))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's options, by name."""
@@ -173,7 +189,8 @@ class Regressor(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""
-        predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
+        with computing(fitting=True, X=X):
+            predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
         predicted = predicted.reshape(len(predicted), -1)
         actual = actual.reshape(len(actual), -1).astype("float64")
         if actual.shape != predicted.shape:
@@ -214,13 +231,13 @@ class Classifier(Estimator):
         return self.classes_
 
     def predict(self, X: Any) -> Array:
-        """The class of each row. Text labels come back as NumPy, wherever `X` is."""
+        """The class of each row. Text labels, and those beyond 32 bits, come back as NumPy."""
         with computing(X=X) as backend:
             scores = self._class_scores(backend, X)
             if on_host(scores):
                 return self.classes_[np.argmax(scores, axis=1)]
             best = backend.xp.argmax(scores, axis=1)
-            if self.classes_.dtype.kind not in "buif":
+            if not _fits_any_device(self.classes_):
                 return self.classes_[backend.to_numpy(best)]
             return backend.take_rows(backend.asarray(self.classes_), best)
 
@@ -238,6 +255,11 @@ class Classifier(Estimator):
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.target_tags.required = True
         return tags
+
+
+def _fits_any_device(classes: np.ndarray) -> bool:
+    kind = classes.dtype.kind
+    return kind == "b" or (kind in "uif" and bool((classes.astype(f"{kind}4") == classes).all()))
 
 
 def _on_host_to_score(predicted: Array, y: Any, weights: Any) -> tuple[Any, Any, Any]:

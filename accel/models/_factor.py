@@ -88,13 +88,23 @@ class Factor:
             return None
         moved = basis.to_caller(directions)
         length = np.linalg.norm(moved, axis=0)
-        directions, inverse = directions / length, np.linalg.pinv(moved / length)
+        directions, inverse = directions / length, np.linalg.pinv(moved / length) * _reach(moved)
         # High powers can be dependent only to rounding, and the least norm so far away along them
         # that the fit would be lost. The fit comes first.
         move = directions @ (inverse @ basis.to_caller(self._solve_scaled(system.cross)))
         drift = self.slack * np.sqrt(np.maximum(system.hessian.diagonal(), 0) @ move**2)
         harmless = drift <= max(1e-7, 100 * self.slack) * np.sqrt(system.squares)
         return (directions, inverse) if harmless.all() else None
+
+
+def _reach(directions: np.ndarray) -> np.ndarray:
+    """For each direction, the terms that are linked to it through shared terms. Elsewhere its
+    pseudo-inverse is exactly zero, and rounding there would pick up unrelated coefficients."""
+    used = (directions != 0).astype("float32")
+    linked = np.sign(used.T @ used)
+    for _ in range(len(linked).bit_length()):
+        linked = np.sign(linked @ linked)
+    return linked @ used.T > 0
 
 
 def _sparse_basis(null: np.ndarray, condition: float) -> np.ndarray:

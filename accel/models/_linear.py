@@ -279,7 +279,7 @@ class LinearRegression(_LeastSquares, Regressor):
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
-        """The fitted value of each row: float32 for float32 inputs, else float64."""
+        """The fitted value of each row: float32 for float32 inputs, if that can resolve them."""
         with computing(X=X) as backend:
             X = self._query(backend, X)
             predicted = self._solution.predict(backend, X)

@@ -15,6 +15,7 @@ from accel.models._terms import Basis, Terms, middle
 _MOST_WHITENED = 2048
 _FEW_INPUTS = 64
 _WILD = 1e3  # standard deviation over median deviation
+_WILDEST = 1e10
 _CURVATURE = 0.02  # of a row's loss near the optimum: a guess, which weighs data against penalty
 
 
@@ -71,6 +72,13 @@ def wild_inputs(rows: Rows, frame: Frame) -> np.ndarray:
     """The inputs whose variance is all due to a few far values, such as a code for "missing"."""
     sample = rows.sample()[0]
     usual = middle(np.abs(sample - middle(sample))) / frame.basis.unit
+    beyond = (usual > 0) & (frame.variance * rows.count() > (_WILDEST * usual) ** 2)
+    if beyond.any():
+        raise ValueError(
+            f"column {beyond.argmax()} of X has a value some {_WILDEST:g} times its usual spread "
+            "from the rest, or more, which is past what the fit can resolve. If it is a code for "
+            "a missing value, drop or fill those rows; else take the column's logarithm"
+        )
     return (usual > 0) & (frame.variance > (_WILD * usual) ** 2)
 
 

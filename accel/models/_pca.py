@@ -119,7 +119,7 @@ class PCA(Estimator):
                 )
             origin = Basis(Terms(X.shape[1]), np.zeros(X.shape[1]), None)
             weights = (self._forward.weights * self._stretch).T
-            return Solution.of(origin, weights, self._mean, np.ones(1)).predict(backend, X)
+            return Solution.of(origin, weights, self._mean, np.full(1, np.inf)).predict(backend, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns: pca0, pca1 and so on."""

@@ -31,9 +31,11 @@ class Solution:
         return cls(basis, weights, offset, basis.to_caller(weights), intercept, spread)
 
     def predict(self, backend: Backend, X: Array) -> Array:
-        """`(rows, targets)`: float32 for float32 inputs, else float64."""
+        """`(rows, targets)`: float32 for float32 inputs, unless that would round the targets'
+        variation away beside their offset; else float64."""
         basis, dtype = self.basis, backend.dtype_of(X)
-        out_type = dtype if dtype == "float32" else backend.float64
+        narrow = dtype == "float32" and not (np.abs(self.offset) > 1e4 * self.spread).any()
+        out_type = dtype if narrow else backend.float64
         # The raw coefficients save a pass, and serve wherever their terms do not cancel.
         slack = 30 if out_type == "float32" else 1000
         if (
@@ -44,10 +46,7 @@ class Solution:
             return map_rows(backend, _raw_form, out_type, X, consts, row_bytes=4 * X.shape[1])
         # With no float64 on offer, the centre goes in two parts so that none of it is lost.
         centre = basis.centre.astype(backend.float64)
-        offset = self.offset
-        if basis.terms.plain:
-            offset = offset + (centre - basis.centre) @ self.coef
-        consts = [self.weights, offset, centre, basis.unit]
+        consts = [self.weights, self.offset, centre, basis.centre - centre, basis.unit]
         spec = (basis.terms, basis.scale is not None, out_type)
         return map_rows(backend, _centred_form, spec, X, consts, row_bytes=16 * basis.terms.size)
 
@@ -59,15 +58,9 @@ def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercep
     return fitted
 
 
-def _centred_form(
-    backend: Backend,
-    spec: Any,
-    X: Array,
-    weights: Array,
-    offset: Array,
-    centre: Array,
-    scale: Array,
-) -> Array:
-    terms, scaled, out_type = spec
+def _centred_form(backend: Backend, spec: Any, X: Array, *consts: Array) -> Array:
+    (terms, scaled, out_type), (weights, offset, centre, rest, scale) = spec, consts
+    if backend.float64 != "float64":
+        X, centre = backend.shifted(X, centre), rest
     design = expand(backend, terms, X, centre, scale if scaled else None)
     return backend.astype(design @ weights + offset, out_type)

@@ -120,6 +120,7 @@ def _pass(
     turn: np.ndarray | None,
 ) -> Statistics:
     size = basis.terms.size
+    dtype = dtype if basis.scale is None else "float64"  # extreme inputs need its range
     consts = [
         None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale, about, turn)
     ]
@@ -131,6 +132,8 @@ def _pass(
         min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
     )
     if not math.isfinite(sum(gram.diagonal().tolist()) + sum(y_squares.tolist())):
+        if dtype == "float32":
+            return _pass(rows, basis, target_centre, "float64", about, turn)
         rows.explain_non_finite()
     weight = float(total)
     mean, target_mean = sums / weight, y_sums / weight

@@ -159,3 +159,22 @@ def test_a_named_backend_that_cannot_load_fails_the_run():
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode != 0
     assert "--backend cupy" in result.stderr
+
+
+def test_long_integers_survive_with_x64_off():
+    seconds, y = (1_700_000_000 + np.arange(60, dtype="int32"))[:, None], np.arange(60.0)
+    X = jnp.asarray(seconds)
+    predicted = LinearRegression(degree=2).fit(X, y).predict(X)
+    assert predicted.dtype == "float32"
+    np.testing.assert_allclose(predicted, y, atol=1e-4)
+    labels = 2**40 + np.arange(60) % 2
+    model = accel.models.NaiveBayes(discrete=[0]).fit(X, labels)
+    np.testing.assert_array_equal(model.predict(X), labels)
+
+
+def test_a_large_offset_in_y_survives_float32_inputs():
+    X = np.arange(60, dtype="float32")[:, None]
+    y = 1.7e9 + np.arange(60)
+    model = LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.predict(X), y, rtol=0, atol=1e-4)
+    assert model.score(jnp.asarray(X), y) == pytest.approx(1)

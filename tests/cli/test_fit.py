@@ -283,7 +283,7 @@ def test_a_streamed_fit_is_drawn_and_saved(fit, table, tmp_path, monkeypatch):
 def test_on_a_cluster(fit, table, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(sizes, "PIECE_BYTES", 3000)
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, **settings) as cluster:
         for options in STREAMED[0], STREAMED[3]:
             remote = fit(table, *options.split(), "--scheduler", cluster.scheduler_address)

@@ -68,3 +68,11 @@ def test_bad_input_is_named(predict, cli, mnist, tmp_path):
         result = cli("predict", "model", name)
         assert (result.exit_code, result.stdout) == (2, "")
         assert words in result.stderr
+
+
+def test_normalised_and_inverted_arrays(predict, model, mnist):
+    images = mnist.test_images[:12]
+    mixed = (images / 255 - 0.1307) / 0.3081
+    mixed[8:] = 255 - images[8:]
+    np.save("digits.npy", mixed)
+    assert list(predict("digits.npy").values()) == model.predict(images).tolist()

@@ -123,3 +123,20 @@ def test_estimators_saved_by_the_library(predict):
     assert "gives none" in predict(text, "--probabilities").stderr
     accel.save(LinearRegression(), "model")
     assert "not fitted" in predict(text).stderr
+
+
+@pytest.mark.parametrize("text", ["x,z\n,\n1,2\n,\n3,4\n,\n\n", "x\n\n1\n\n3\n\n"])
+def test_an_empty_row_keeps_its_place(cli, tmp_path, text):
+    model, table = tmp_path / "model", tmp_path / "table.csv"
+    table.write_text("x,y\n1,2\n2,4\n3,6\n")
+    cli("fit", table, "--save", model)
+    table.write_text(text)
+    assert "line 2" in cli("predict", model, table).stderr
+    result = json.loads(cli("predict", model, table, "--skip-missing", "--json").stdout)
+    assert result["predictions"] == [None, pytest.approx(2), None, pytest.approx(6)]
+
+
+def test_a_row_like_a_comment_under_the_header_is_not_lost(cli, tmp_path):
+    (tmp_path / "table.csv").write_text("id,x,y\n#1,1,20\nB,2,4\nC,3,6\nD,4,8\n")
+    result = cli("fit", tmp_path / "table.csv", "--columns", "x")
+    assert (result.exit_code, "could be a value" in result.stderr) == (2, True)

@@ -131,3 +131,15 @@ def test_bad_arrays_are_refused():
         frame(np.zeros((5, 28, 28)))
     with pytest.raises(ValueError, match="NaN"):
         frame(np.full((9, 9), np.nan))
+
+
+@pytest.mark.parametrize(
+    ("shape", "box"), [("rectangle", (50, 215, 350, 217)), ("ellipse", (120, 70, 280, 230))]
+)
+def test_an_answer_line_or_a_ring_is_left_out(mnist, shape, box):
+    for digit in mnist.train_images[:5]:
+        page = Image.new("L", (400, 300), 255)
+        page.paste(Image.fromarray(255 - digit).resize((112, 112)), (144, 94))
+        alone = frame(np.asarray(page))
+        getattr(ImageDraw.Draw(page), shape)(box, outline=0, width=3)
+        assert np.abs(frame(np.asarray(page)) - alone.astype(int)).mean() < 3

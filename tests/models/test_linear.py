@@ -263,6 +263,14 @@ def test_a_rounded_equation_is_still_the_same_curve():
     close(values, model.predict(YEARS[:, None]), atol=0.03 * y.std())
 
 
+def test_an_equation_in_timestamps_is_written_about_their_centre():
+    t, y = 1.7e9 + 60 * np.arange(20), np.arange(20) ** 2 + np.arange(20) % 3
+    model = LinearRegression(degree=3).fit(t[:, None], y)
+    formula = model.equation(names=["t"]).removeprefix("y = ").replace("(t - ", "*(t - ")
+    values = eval(formula.replace("²", "**2").replace("³", "**3"), {"t": t})
+    close(values, model.predict(t[:, None]), atol=0.03 * y.std())
+
+
 @pytest.mark.parametrize("model", [LinearRegression, LeastSquaresClassifier])
 @pytest.mark.parametrize("solver", ["normal", "gradient"])
 def test_scikit_learns_checks(model, solver):

@@ -219,3 +219,11 @@ def test_predicts_under_jit_and_after_loading(tmp_path):
 
 def test_scikit_learn_checks():
     run_checks(LogisticRegression())
+
+
+def test_a_fill_value_past_the_limit_is_refused():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    y = X[:, 0] > 0
+    X[y.argmax(), 0] = 1e20
+    with pytest.raises(ValueError, match=r"column 0 .* missing value"):
+        LogisticRegression().fit(X, y)
