@@ -250,6 +250,10 @@ class Backend:
         self._share_out(fill, spans)
         return out
 
+    def map_factorising(self, *arguments: Any, **options: Any) -> Array:
+        """`map_blocks`, for a function that factors or inverts a stack of matrices."""
+        return self.map_blocks(*arguments, **options)
+
     def sum_blocks(
         self,
         fn: BlockFunction,

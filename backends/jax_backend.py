@@ -1,5 +1,6 @@
 """JAX: blocks compiled by XLA, with precision set for the length of each call."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -11,9 +12,11 @@ import numpy as np
 
 from accel.backends.base import Array, Backend, BackendError, BlockFunction, DTypeLike
 from accel.backends.numpy_backend import share_out_in_scope
+from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
+_factorising = threading.Lock()
 
 
 class JaxBackend(Backend):
@@ -129,6 +132,14 @@ class JaxBackend(Backend):
         if out is not None:
             raise ValueError("out= cannot be used with JAX arrays, which are immutable")
         return self.jit(_map, (fn, spec, rows))([self.asarray(x) for x in batch], consts)
+
+    def map_factorising(self, *arguments: Any, **options: Any) -> Array:
+        if self.is_gpu:
+            return self.map_blocks(*arguments, **options)
+        # On the CPU a stacked LAPACK call blocks one of XLA's threads while it waits for the
+        # others. Enough such calls at once leave no thread to wait for, and all of them hang.
+        with _factorising, on_this_thread():
+            return self.wait(self.map_blocks(*arguments, **options))
 
     def _blocks(self, batch: Sequence[Array | None], span: slice, rows: int) -> list[Array | None]:
         if self.resident:

@@ -85,6 +85,16 @@ def one_ahead(fetch: Callable[[T], Any], items: Sequence[T]) -> Iterator[Any]:
     yield coming.result()
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep `share_out` from using the pool."""
+    before, _thread.working = getattr(_thread, "working", False), True
+    try:
+        yield
+    finally:
+        _thread.working = before
+
+
 def share_out(work: Callable[[Sequence[T]], Any], items: Sequence[T]) -> list[Any]:
     """Call `work` on one run of `items` per worker, and list the results in order."""
     nested = getattr(_thread, "working", False)
@@ -94,11 +104,8 @@ def share_out(work: Callable[[Sequence[T]], Any], items: Sequence[T]) -> list[An
     from concurrent.futures import wait
 
     def run(k: int) -> Any:
-        _thread.working = True
-        try:
+        with on_this_thread():
             return work(items[k * len(items) // workers : (k + 1) * len(items) // workers])
-        finally:
-            _thread.working = False
 
     with single_threaded_blas():
         others = [_pool().submit(run, k) for k in range(1, workers)]

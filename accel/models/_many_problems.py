@@ -66,7 +66,7 @@ class Problems:
         copies = 4 if backend.is_gpu else len(self.data) - 1
         rows = backend.block_rows(8 * (n + 2) * (copies * m + n))
         alpha = backend.asarray(self.alpha, "float64")
-        result = backend.map_blocks(fn, self.intercept, self.data, [alpha], rows=rows)
+        result = backend.map_factorising(fn, self.intercept, self.data, [alpha], rows=rows)
         return backend.to_numpy(result)
 
     def explain_non_finite(self, k: int) -> NoReturn:

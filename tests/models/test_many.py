@@ -1,11 +1,14 @@
 """`least_squares`, against NumPy's lstsq, exact arithmetic and known answers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import accel
 from accel.models import (
     AccuracyWarning,
     ConvergenceWarning,
@@ -242,3 +245,19 @@ def test_a_nan_is_located(xp, solver):
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         least_squares(**dict(zip("Xy", stack(), strict=True)) | change)
+
+
+def test_many_blocks_of_singular_problems_from_several_threads(xp):
+    """Stacked factorisations that overlap can hang JAX's CPU runtime."""
+    X = np.random.default_rng(0).normal(size=(1500, 200, 3))
+    X[..., 2] = X[..., 0]
+
+    def fit(_):
+        with accel.use_backend(*xp.selection):
+            return least_squares(X, 2 * X[..., 0]).coef
+
+    if xp.resident:
+        pytest.skip("host data is what goes through the thread pool")
+    with ThreadPoolExecutor(2) as pool:
+        for coef in pool.map(fit, range(2)):
+            assert_allclose(coef, np.tile([1, 0, 1], (1500, 1)), atol=1e-10)
