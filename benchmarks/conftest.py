@@ -57,8 +57,9 @@ def _time(benchmark, workload, name, run, *, is_peer, scale=1.0):
     while spent < WARM_SECONDS / 2:
         start = time.perf_counter()
         run()
-        each = time.perf_counter() - start
-        spent += each
+        each, before = time.perf_counter() - start, each
+        compiled = each > 0.02 + 20 * before  # and so the warming starts again
+        spent = 0.0 if compiled else spent + each
     rounds = 1 if each > 2 else int(np.clip(WARM_SECONDS / each, 3 if each > 0.25 else 7, 300))
     benchmark.group = workload
     benchmark.pedantic(run, rounds=rounds)
