@@ -60,7 +60,7 @@ def _time(benchmark, workload, name, run, *, is_peer, scale=1.0):
         each, before = time.perf_counter() - start, each
         compiled = each > 0.02 + 20 * before  # and so the warming starts again
         spent = 0.0 if compiled else spent + each
-    rounds = 1 if each > 2 else int(np.clip(WARM_SECONDS / each, 3 if each > 0.25 else 7, 300))
+    rounds = 1 if each > 2 else int(np.clip(WARM_SECONDS / each, 3 if each > 1 else 9, 300))
     benchmark.group = workload
     benchmark.pedantic(run, rounds=rounds)
     if benchmark.stats is not None:

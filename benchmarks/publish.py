@@ -46,7 +46,8 @@ one run, on the same cores. A time is the median of warm calls, to the end of th
 first call in the process, with any compiling, is given apart. A ratio is the fastest peer's time
 over accel's, so above 1 accel is faster. OpenCV loops are timed on one thread and on all. Slow
 loops run over a part of the input, and their time is scaled up. OpenCV's HOG is another variant,
-and a peer for speed only. On a shared machine, times move by about a fifth between runs."""
+and a peer for speed only. On a shared machine, times move by about a fifth between runs, and
+those of the MLP, ours and the peer's, by half."""
 
 
 def read(paths):

@@ -105,13 +105,14 @@ def _gradients(backend: Backend, spec: HogSpec, pixels: Array) -> tuple[Array, A
 
 
 def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> Array:
-    xp, small = backend.xp, "int8" if spec.bins < 128 else "int16"
-    downward = gy < 0
-    # Flat gradients all belong to the first bin, at 0 degrees and not at 180.
-    gx, gy = xp.where(downward, -gx, gx), xp.abs(gy)
-    bins = backend.full(gx.shape, 0, small)
+    small = "int8" if spec.bins < 128 else "int16"
+    # The cotangent falls as the angle rises, and is the same for opposite gradients.
+    cotangent, bins = gx / gy, backend.full(gx.shape, 0, small)
+    # Ratios of 8-bit gradients lie 1.5e-5 apart or more, so this allows for a GPU's rough division.
+    slack = 4e-6 * spec.eight_bit
     for x, y in bin_edges(spec.bins, spec.eight_bit).tolist():
-        bins += backend.astype(gy * x >= gx * y, small)
+        bins += backend.astype(cotangent <= (x + slack * abs(x)) / y, small)
+    # Flat gradients all belong to the first bin, at 0 degrees and not at 180.
     return bins * backend.astype(gy != 0, small)
 
 
