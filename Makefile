@@ -49,8 +49,8 @@ gpu-check:
 	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .gpu-deps wheels/*.whl)
 	mkdir -p benchmark-results
 	status=0; \
-	timeout 220 env $(GPU_PYTEST) -n logical --maxprocesses 8 -m xp tests/features tests/models || status=1; \
+	timeout 220 env $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 8 -m xp tests/features tests/models || status=1; \
 	timeout 250 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) -k "not scikit_image and not polynomial_scikit and not LinearRegression" \
-	  --benchmark-json benchmark-results/gpu.json \
+	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
 	  benchmarks/test_features.py benchmarks/test_least_squares.py benchmarks/test_gpu_peers.py || status=1; \
 	exit $$status
