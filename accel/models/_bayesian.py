@@ -1,6 +1,5 @@
 """`BayesianRegression`: options, the choice of degree, fitted attributes."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +11,9 @@ from accel.models._bayesian_design import Design
 from accel.models._bayesian_evidence import Optimum, Precisions
 from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
 from accel.models._bayesian_wide import wide_posterior
-from accel.models._equation import equation_text, term_names
+from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, DataConversionWarning, warn
-from accel.models._estimator import Regressor, r_squared
+from accel.models._estimator import r_squared
 from accel.models._linear import extended, per_target
 from accel.models._rows import Rows, training_rows
 from accel.models._solution import Solution
@@ -29,7 +28,7 @@ _TIE = 1e-6  # in log evidence; the lower degree then wins
 
 
 @stored
-class BayesianRegression(Regressor):
+class BayesianRegression(PolynomialRegressor):
     """A line or a polynomial with a Gaussian prior on its weights, and error bars on predictions.
 
     The intercept has a flat prior. `sample_weight` counts: a weight of 2 is the row seen twice.
@@ -112,21 +111,6 @@ class BayesianRegression(Regressor):
             X = self._query(backend, X)
             mean = self._solution.predict(backend, X)[:, 0]
             return (mean, self._band.std(backend, X)) if return_std else mean
-
-    def terms(self, names: Sequence[str] | None = None) -> list[str]:
-        """The name of each term, in the order of `coef_`."""
-        names = self._input_names(names)
-        return term_names(self._solution.basis.terms, names)
-
-    def equation(
-        self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
-    ) -> str:
-        """The posterior mean as text.
-
-        Numbers have `precision` decimals, or more where rounding would change the curve.
-        """
-        names = self._input_names(names)
-        return equation_text(self._solution, self._statistics, precision, names, target)
 
     def _problem(self, rows: Rows) -> tuple[Terms, bool]:
         """The terms of the highest degree to try, and whether there is an intercept."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from accel.models import _inputs
+from accel.models._estimator import Regressor
 from accel.models._solution import Solution
 from accel.models._statistics import EPS, Statistics
 from accel.models._terms import Basis, Monomial, Terms
@@ -106,3 +107,25 @@ def equation_text(
         f"{left} = {signed_sum(polynomial_parts(solution, stats, precision, names, k))}"
         for k, left in enumerate(lefts)
     )
+
+
+class PolynomialRegressor(Regressor):
+    """A regressor whose fit is a polynomial, which it can write out."""
+
+    _solution: Solution
+    _statistics: Statistics | None
+
+    def terms(self, names: Sequence[str] | None = None) -> list[str]:
+        """The name of each term, in the order of `coef_`."""
+        names = self._input_names(names)
+        return term_names(self._solution.basis.terms, names)
+
+    def equation(
+        self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
+    ) -> str:
+        """The fit as text, one line for each target.
+
+        Numbers have `precision` decimals, or more where rounding would change the curve.
+        """
+        names = self._input_names(names)
+        return equation_text(self._solution, self._statistics, precision, names, target)

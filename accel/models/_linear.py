@@ -1,6 +1,6 @@
 """`LinearRegression` and `LeastSquaresClassifier`: options, choice of solver, fitted attributes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +9,9 @@ from accel._stored import stored
 from accel.backends import Array, Backend, computing
 from accel.models import _inputs
 from accel.models._batch_descent import descend_in_batches
-from accel.models._equation import equation_text, term_names
+from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, warn
-from accel.models._estimator import Classifier, Estimator, Regressor, r_squared
+from accel.models._estimator import Classifier, Estimator, r_squared
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors
 from accel.models._quadratic_descent import DescentOptions, Progress, descend
@@ -246,7 +246,7 @@ def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool
 
 
 @stored
-class LinearRegression(_LeastSquares, Regressor):
+class LinearRegression(_LeastSquares, PolynomialRegressor):
     """Least squares, for a line or a polynomial, with one target or many.
 
     Minimises `sum(sample_weight * (y - prediction)**2) + alpha * |coef_|**2`. Where many fits are
@@ -284,21 +284,6 @@ class LinearRegression(_LeastSquares, Regressor):
             X = self._query(backend, X)
             predicted = self._solution.predict(backend, X)
             return predicted[:, 0] if self._flat else predicted
-
-    def terms(self, names: Sequence[str] | None = None) -> list[str]:
-        """The name of each term, in the order of `coef_`."""
-        names = self._input_names(names)
-        return term_names(self._solution.basis.terms, names)
-
-    def equation(
-        self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
-    ) -> str:
-        """The fit as text, one line for each target.
-
-        Numbers have `precision` decimals, or more where rounding would change the curve.
-        """
-        names = self._input_names(names)
-        return equation_text(self._solution, self._statistics, precision, names, target)
 
     def _quality(
         self,
