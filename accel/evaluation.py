@@ -6,6 +6,7 @@ import numpy as np
 
 from accel.backends import to_numpy
 from accel.models import _inputs
+from accel.models._labels import checked_labels
 
 __all__ = [
     "Subsampling",
@@ -183,7 +184,7 @@ def _vector(name: str, labels: Any) -> np.ndarray:
     if labels.ndim != 1 or not len(labels):
         raise ValueError(f"{name} has shape {labels.shape}; need one or more labels in a vector")
     try:
-        return _inputs.labels(labels, len(labels))
+        return checked_labels(labels, len(labels))
     except ValueError as error:
         raise ValueError(f"{name} must hold classes: {error}") from error
 

@@ -4,8 +4,9 @@ Code outside this package asks `computing(...)` for a `Backend`, writes against 
 namespace, and never asks which library that is.
 """
 
-from accel.backends.base import Array, Backend, BackendError, BlockFunction
+from accel.backends.base import Backend, BackendError, BlockFunction
 from accel.backends.kernel import Buffer, Kernel, Ops
+from accel.backends.library import Array
 from accel.backends.placement import (
     asarray,
     computing,

@@ -1,158 +1,33 @@
-"""What every backend offers beyond the array API, in its portable form."""
+"""How a backend runs work: compiled, in loops, and over blocks of a batch."""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from accel.backends.library import Array, DTypeLike, Library
+
 if TYPE_CHECKING:
     from accel.backends.kernel import KernelFactory
 
-Array: TypeAlias = Any
-DTypeLike: TypeAlias = Any  # numpy.typing takes longer to import than all of this package
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
 BlockFunction: TypeAlias = Callable[..., Any]
-
-_STANDARD_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64"
 
 
 class BackendError(RuntimeError):
     """The backend or device that was asked for cannot run."""
 
 
-class Backend:
-    """An array library on one device. This class serves any library that follows the standard.
+class Backend(Library):
+    """A library, with the portable form of each way to run work on it."""
 
-    `resident` says where the caller keeps data: on this device (True), or on the host, so that
-    blocks are carried over and results carried back (False).
-    """
-
-    name = "array-api"
-    is_gpu = False
     # Working memory of one block: about one core's cache.
     block_bytes = 2 << 20
     # Steps of an iterative solver between two looks at its state; a look waits for the device.
     steps_per_look = 1
-
-    def __init__(self, xp: Any, device: Any, resident: bool = True) -> None:
-        self.xp = xp
-        self.device = device
-        self.resident = resident
-        self.float64: np.dtype = np.dtype("float64")  # the widest float on offer
-
-    def describe(self) -> str:
-        """The device, in words."""
-        return str(self.device)
-
-    def shares_device(self, other: "Backend") -> bool:
-        return self.xp is other.xp and self.device == other.device
-
-    def can_widen(self, x: Array) -> bool:
-        """See `needs_widening`."""
-        return False
-
-    def scope(self) -> AbstractContextManager[Any]:
-        """Settings that hold while this thread computes."""
-        # In every library, a NaN or an overflow shows in the result and nowhere else.
-        return np.errstate(all="ignore")
-
-    # Moving data and changing its type. Types are always named the NumPy way.
-
-    def native(self, dtype: DTypeLike) -> Any:
-        """The library's own name for a NumPy type."""
-        return getattr(self.xp, np.dtype(dtype).name)
-
-    def dtype_of(self, x: Array) -> np.dtype:
-        """The NumPy name of an array's type."""
-        if isinstance(x.dtype, np.dtype):
-            return x.dtype
-        for name in _STANDARD_TYPES.split():
-            if x.dtype == self.native(name):
-                return np.dtype(name)
-        return np.dtype("complex128")
-
-    def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
-        """Put `x` on the device."""
-        x = self.xp.asarray(x, device=self.device)
-        return x if dtype is None else self.astype(x, dtype)
-
-    def adopt(self, x: Array, dtype: DTypeLike | None) -> Array:
-        """`asarray` for an array that the caller will keep, outside any scope."""
-        with self.scope():
-            return self.asarray(x, dtype)
-
-    def to_numpy(self, x: Array) -> np.ndarray:
-        """Bring `x` to the host, waiting for it."""
-        return x if isinstance(x, np.ndarray) else np.from_dlpack(x)
-
-    def export(self, x: Array) -> Array:
-        """Put a result, from the host or the device, where the caller keeps data."""
-        return self.asarray(x) if self.resident else self.to_numpy(x)
-
-    def wait(self, x: Array) -> Array:
-        """Return `x` once the device has computed it."""
-        return x
-
-    def astype(self, x: Array, dtype: DTypeLike) -> Array:
-        return self.xp.astype(x, self.native(dtype), copy=False)
-
-    def packed(self, x: Array, dtype: DTypeLike) -> Array:
-        """`astype`, laid out in row-major order where the library lets layout show."""
-        return self.astype(x, dtype)
-
-    def shifted(self, x: Array, shift: Array) -> Array:
-        """The matrix `x` less the row `shift`, in the type of `shift`, laid out for products."""
-        return self.astype(x, self.dtype_of(shift)) - shift
-
-    def column_sums(self, x: Array) -> Array:
-        return self.xp.sum(x, axis=0)
-
-    def gram(self, x: Array) -> Array:
-        """`x.T @ x`."""
-        return x.T @ x
-
-    def thin_forward(self, x: Array, weights: Array) -> Array:
-        """`x @ weights.T`, where `weights` has only a few rows."""
-        return x @ weights.T
-
-    def thin_backward(self, errors: Array, x: Array) -> Array:
-        """`errors.T @ x`, where `errors` has only a few columns."""
-        return errors.T @ x
-
-    def take_rows(self, x: Array, index: Array) -> Array:
-        """`x[index]`, for an index that is known to be in range."""
-        return self.xp.take(x, index, axis=0)
-
-    def scatter_add(self, target: Array, index: Array, values: Array) -> Array:
-        """The vector `target`, which may be reused, with `values` added at each `index`."""
-        return self._scatter("add", target, index, values)
-
-    def scatter_min(self, target: Array, index: Array, values: Array) -> Array:
-        """As `scatter_add`, keeping the smallest."""
-        return self._scatter("minimum", target, index, values)
-
-    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
-        # The standard has no scatter, so an unknown library borrows NumPy's.
-        result = self.to_numpy(target).copy()
-        getattr(np, ufunc).at(result, self.to_numpy(index), self.to_numpy(values))
-        return self.asarray(result)
-
-    def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
-        return self.xp.full(shape, value, dtype=self.native(dtype), device=self.device)
-
-    def arange(self, count: int, dtype: DTypeLike) -> Array:
-        return self.xp.arange(count, dtype=self.native(dtype), device=self.device)
-
-    def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
-        """Surround `x` with zeros: one (before, after) pair for each axis."""
-        shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True))
-        padded = self.full(shape, 0, self.dtype_of(x))
-        padded[tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, widths, strict=True))] = x
-        return padded
 
     # Compiling and looping.
 
@@ -165,7 +40,8 @@ class Backend:
     ) -> tuple[Any, Array]:
         """Run `state, record = step(backend, spec, state, feed[i], *consts)` for every `i`.
 
-        Returns the last state and the stacked records. Nothing in it waits for the device.
+        Returns the last state and the stacked records. Nothing in it waits for the device. A state
+        is nested tuples of arrays, which keep their shapes, types and places from step to step.
         """
         records = []
         for i in range(feed.shape[0]):
@@ -230,11 +106,10 @@ class Backend:
         run, spans = self.jit(fn, spec), spans_of(batch[0].shape[0], rows)
 
         def compute(span: slice) -> Array:
-            result = run(*self._blocks(batch, span, rows), *consts)
-            return self._deliver(result, span.stop - span.start)
+            return run(*self._blocks(batch, span, rows), *consts)
 
         if out is None and len(spans) == 1:
-            return self._own(compute(spans[0]))
+            return self._deliver(compute(spans[0]), spans[0].stop)
         allocating = threading.Lock()
 
         def fill(share: Sequence[slice]) -> None:
@@ -245,7 +120,7 @@ class Backend:
                     if out is None:
                         shape = (batch[0].shape[0], *result.shape[1:])
                         out = self.allocate(shape, self.dtype_of(result))
-                out[span, ...] = result
+                self._store(result, out, span)
 
         self._share_out(fill, spans)
         return out
@@ -278,7 +153,7 @@ class Backend:
             parts = run(
                 *self._blocks(batch, span, rows), self._weights(weights, span, rows), *consts
             )
-            return tuple([np.array(self.to_numpy(part), "float64") for part in parts])
+            return tuple(self.fetch(parts))
 
         def gather(share: Sequence[slice]) -> list[np.ndarray]:
             totals: list[Array] = []
@@ -286,7 +161,7 @@ class Backend:
                 blocks = self._blocks(batch, span, rows)
                 parts = run(*blocks, self._weights(weights, span, rows), *consts)
                 totals = self._accumulate(totals, parts)
-            return [np.require(self.to_numpy(total), requirements="W") for total in totals]
+            return self.fetch(totals)
 
         first, *others = self._share_out(gather, spans_of(count, rows))
         for totals in others:
@@ -315,11 +190,13 @@ class Backend:
         return None if weights is None else self.asarray(weights[span, ...])
 
     def _deliver(self, result: Array, count: int) -> Array:
-        return result if self.resident else self.to_numpy(result)[:count]
+        """The result of a batch of one block, made fit to hand to the caller."""
+        return result if self.resident else self.to_numpy(result)
 
-    def _own(self, result: Array) -> Array:
-        """A block's result, made fit to hand to the caller."""
-        return result
+    def _store(self, result: Array, out: Array, span: slice) -> None:
+        out[span, ...] = (
+            result if self.resident else self.to_numpy(result)[: span.stop - span.start]
+        )
 
     def _accumulate(self, totals: list[Array], parts: Sequence[Array]) -> list[Array]:
         if not totals:

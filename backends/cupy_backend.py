@@ -1,18 +1,45 @@
 """CuPy: large blocks, one after another on the caller's stream."""
 
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import array_api_compat.cupy as cupy_namespace
 import cupy
 import numpy as np
 
-from accel.backends import kernel
-from accel.backends.base import Array, Backend, BackendError, DTypeLike
+from accel.backends import cupy_replay, kernel
+from accel.backends.base import Backend, BackendError, BlockFunction
+from accel.backends.cupy_transfer import download, upload
+from accel.backends.library import Array, DTypeLike
+from accel.backends.numpy_backend import NUMPY
 
 _LARGEST_BLOCK = 2 << 30
+_LONG_AXIS = 4096
+_WORTH_RECORDING = 8  # steps
+_SMALL_QR = 20_000  # numbers in a matrix
+
+
+def _in_two_stages(
+    reduce: Callable[..., Array], x: Array, axis: Any = None, **options: Any
+) -> Array:
+    """CuPy gives each few results one thread block, so a long axis leaves most of a GPU idle: 50 ms
+    for the column sums of 2,000,000 x 100. A first stage with many results fills it."""
+    if x.ndim < 2 or not isinstance(axis, int) or x.shape[axis] < _LONG_AXIS:
+        return reduce(x, axis=axis, **options)
+    axis %= x.ndim
+    side = math.isqrt(x.shape[axis])
+    square, rest = cupy.split(x, [side * side], axis)
+    square = square.reshape(*x.shape[:axis], side, side, *x.shape[axis + 1 :])
+    return reduce(cupy.concatenate([reduce(square, axis), rest], axis), axis=axis, **options)
+
+
+_XP = SimpleNamespace(**vars(cupy_namespace))
+_XP.sum, _XP.max = partial(_in_two_stages, cupy.sum), partial(_in_two_stages, cupy.max)
+_XP.vecdot = lambda a, b: _XP.sum(a * b, axis=-1)  # array-api-compat's is a stack of tiny products
 
 
 class CupyBackend(Backend):
@@ -21,7 +48,7 @@ class CupyBackend(Backend):
     steps_per_look = 32
 
     def __init__(self, index: int, resident: bool) -> None:
-        super().__init__(cupy_namespace, cupy.cuda.Device(index), resident)
+        super().__init__(_XP, cupy.cuda.Device(index), resident)
 
     def describe(self) -> str:
         card = cupy.cuda.runtime.getDeviceProperties(self.device.id)["name"].decode()
@@ -37,11 +64,12 @@ class CupyBackend(Backend):
         return dtype
 
     def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
-        x = cupy.asarray(x)  # narrow data crosses first and is widened there
+        if not isinstance(x, cupy.ndarray):  # narrow data crosses first and is widened there
+            x = cupy_replay.unrecorded(upload, np.asarray(x))
         return x if dtype is None else self.astype(x, dtype)
 
     def to_numpy(self, x: Array) -> np.ndarray:
-        return cupy.asnumpy(x)
+        return download(x) if isinstance(x, cupy.ndarray) else np.asarray(x)
 
     def wait(self, x: Array) -> Array:
         with self.scope():
@@ -55,8 +83,32 @@ class CupyBackend(Backend):
         return x.astype(dtype, order="C", copy=False)
 
     def column_sums(self, x: Array) -> Array:
-        # CuPy's `sum` gives each group of columns one thread block, leaving most of a GPU idle.
         return cupy.ones(len(x), dtype=x.dtype) @ x
+
+    def product(self, a: Array, b: Array) -> Array:
+        return cupy_replay.product(a, b)
+
+    def sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
+        if x.shape[1] < 16 * y.shape[1] or not y.size:
+            return super().sums_and_products(x, y)
+        both = x.T @ cupy.concatenate([cupy.ones((len(y), 1), y.dtype), y], 1)  # one read of `x`
+        return both[:, 0], both[:, 1:]
+
+    def triangles(self, stack: Array) -> Array:
+        if stack[0].size > _SMALL_QR:
+            return cupy.linalg.qr(stack, mode="r")
+        # CuPy takes a stack one matrix at a time, and far more slowly than the host does.
+        rows = NUMPY.block_rows(stack[0].nbytes)
+        return upload(NUMPY.map_blocks(_host_triangles, None, [download(stack)], rows=rows))
+
+    def loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
+    ) -> tuple[Any, Array]:
+        if len(feed) < _WORTH_RECORDING:
+            return super().loop(step, spec, state, feed, *consts)
+        return cupy_replay.replayed(
+            lambda now, fed: step(self, spec, now, fed, *consts), state, feed
+        )
 
     def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
@@ -68,6 +120,12 @@ class CupyBackend(Backend):
         getattr(cupy, ufunc).at(target, index, values)
         return target
 
+    def _store(self, result: Array, out: Array, span: slice) -> None:
+        if self.resident:
+            out[span] = result
+        else:
+            download(result, out[span])
+
     def run_kernel(
         self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
     ) -> Array | None:
@@ -76,6 +134,10 @@ class CupyBackend(Backend):
         from accel.backends.kernel_cuda import launch
 
         return launch(self, factory, spec, images, out)
+
+
+def _host_triangles(backend: Backend, _: None, stack: np.ndarray) -> np.ndarray:
+    return backend.triangles(stack)
 
 
 @cache

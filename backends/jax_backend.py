@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from accel.backends.base import Array, Backend, BackendError, BlockFunction, DTypeLike
+from accel.backends.base import Backend, BackendError, BlockFunction
+from accel.backends.library import Array, DTypeLike, Library
 from accel.backends.numpy_backend import share_out_in_scope
 from accel.backends.threads import on_this_thread
 
@@ -33,14 +34,15 @@ class JaxBackend(Backend):
         self.target, self.x64, self.narrow = target, x64, narrow
         self.float64 = np.dtype("float64" if x64 else "float32")
         self.is_gpu = (jax.default_backend() if target is None else target.platform) != "cpu"
-        self.block_bytes = 1 << 30 if self.is_gpu else 8 << 20
+        # Host data crosses to a GPU in smaller blocks, on several threads.
+        self.block_bytes = 8 << 20 if not self.is_gpu else 2 << 30 if resident else 128 << 20
 
     def describe(self) -> str:
         if self.target is None:
             return "(traced or sharded)"
         return f"cuda:{self.target.id} ({self.target.device_kind})" if self.is_gpu else "cpu"
 
-    def shares_device(self, other: Backend) -> bool:
+    def shares_device(self, other: Library) -> bool:
         return isinstance(other, JaxBackend) and len({self.target, other.target} - {None}) < 2
 
     def can_widen(self, x: Array) -> bool:
@@ -79,6 +81,9 @@ class JaxBackend(Backend):
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
+    def fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        return super().fetch(jax.device_get(list(arrays)))  # all the copies set out together
+
     def export(self, x: Array) -> Array:
         if not self.resident:
             return np.array(x)  # a copy: the host view of a JAX array is read-only
@@ -95,6 +100,9 @@ class JaxBackend(Backend):
 
     def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
         return jnp.pad(x, widths)
+
+    def triangles(self, stack: Array) -> Array:
+        return jnp.linalg.qr(stack, mode="r")
 
     def jit(self, fn: BlockFunction, spec: Hashable) -> Callable[..., Any]:
         return partial(_compiled(fn), self, spec)
@@ -133,6 +141,21 @@ class JaxBackend(Backend):
             raise ValueError("out= cannot be used with JAX arrays, which are immutable")
         return self.jit(_map, (fn, spec, rows))([self.asarray(x) for x in batch], consts)
 
+    def sum_blocks(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        batch: Sequence[Array | None],
+        weights: Array | None,
+        consts: Sequence[Any] = (),
+        *,
+        rows: int,
+    ) -> tuple[np.ndarray, ...]:
+        if not self.resident:
+            return super().sum_blocks(fn, spec, batch, weights, consts, rows=rows)
+        arrays = [None if x is None else self.asarray(x) for x in (*batch, weights)]
+        return tuple(self.fetch(self.jit(_sum, (fn, spec, rows))(arrays, consts)))
+
     def map_factorising(self, *arguments: Any, **options: Any) -> Array:
         if self.is_gpu:
             return self.map_blocks(*arguments, **options)
@@ -142,20 +165,18 @@ class JaxBackend(Backend):
             return self.wait(self.map_blocks(*arguments, **options))
 
     def _blocks(self, batch: Sequence[Array | None], span: slice, rows: int) -> list[Array | None]:
-        if self.resident:
-            return super()._blocks(batch, span, rows)
         return [None if x is None else self.asarray(_padded(x[span], rows)) for x in batch]
 
     def _weights(self, weights: Array | None, span: slice, rows: int) -> Array | None:
         count = span.stop - span.start
-        if self.resident or count == rows:
+        if count == rows:
             return super()._weights(weights, span, rows)
         padded = np.zeros(_padded_size(count, rows))
         padded[:count] = 1 if weights is None else weights[span]
         return self.asarray(padded)
 
-    def _own(self, result: Array) -> Array:
-        return np.array(result)
+    def _deliver(self, result: Array, count: int) -> Array:
+        return np.array(self.to_numpy(result)[:count])
 
     def _accumulate(self, totals: list[Array], parts: Sequence[Array]) -> list[Array]:
         if self.is_gpu:
@@ -168,7 +189,7 @@ class JaxBackend(Backend):
         return totals
 
     def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
-        return [work(spans)] if self.is_gpu else share_out_in_scope(self, work, spans)
+        return share_out_in_scope(self, work, spans)
 
 
 @cache
@@ -198,6 +219,23 @@ def _map(backend: Backend, static: Any, batch: Sequence[Array], consts: Any) -> 
     like = jax.eval_shape(block_at, 0)
     out = jnp.zeros((count, *like.shape[1:]), like.dtype)
     return jax.lax.fori_loop(0, -(-count // rows), fill, out)
+
+
+def _sum(backend: Backend, static: Any, arrays: Sequence[Array | None], consts: Any) -> Any:
+    """Inside one compiled loop a block is read in place, where a slice outside it is a copy."""
+    fn, spec, rows = static
+    count = next(x for x in arrays if x is not None).shape[0]
+    first = count % rows or min(count, rows)
+
+    def sums(start: Array, size: int) -> list[Array]:
+        blocks = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, start, size), arrays)
+        return [backend.astype(x, backend.float64) for x in fn(backend, spec, *blocks, *consts)]
+
+    def add(k: Array, totals: list[Array]) -> list[Array]:
+        return jax.tree.map(jnp.add, totals, sums(first + k * rows, rows))
+
+    totals = sums(0, first)
+    return totals if count == first else jax.lax.fori_loop(0, (count - first) // rows, add, totals)
 
 
 def _padded_size(count: int, rows: int) -> int:

@@ -42,7 +42,7 @@ class Kernel(NamedTuple):
     work_size: int
     index_size: int = 1
     table: Any = (0,)
-    lanes: int = 128  # CUDA threads for one image; any divisor of it must work too
+    lanes: int = 256  # the most CUDA threads of use to one image; any power of two must work
 
 
 KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]

@@ -10,10 +10,13 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from accel.backends.base import Array, Backend, spans_of
+from accel.backends.base import Backend, spans_of
+from accel.backends.cupy_transfer import download
 from accel.backends.kernel import Kernel, KernelFactory, Ops, fuse
+from accel.backends.library import Array
 
 _SHARED_BYTES = 48 << 10  # what every CUDA device gives a block
+_BYTES_PER_LANE = 128
 # CuPy indexes an array under 2 GiB with 32 bits, as the stages do. Launches stay below that.
 _LAUNCH_BYTES = (1 << 31) - 1
 
@@ -24,16 +27,25 @@ def _compiled(fn: Any, device: bool = True) -> Any:
         return jit.rawkernel(device=device)(fn)
 
 
+def _scratch_bytes(kernel: Kernel) -> int:
+    return kernel.work_size * kernel.work_type.itemsize + kernel.index_size * 4 + 8
+
+
 @lru_cache(maxsize=256)
 def build(factory: KernelFactory, spec: Hashable) -> tuple[Kernel, Any]:
     """The kernel and its entry point, which is None if the scratch exceeds shared memory."""
     kernel = factory(
         Ops(sqrt=cupy.sqrt, abs=cupy.absolute, floor=cupy.floor, function=_compiled), spec
     )
-    work_type, work_size, index_size = kernel.work_type.type, kernel.work_size, kernel.index_size
-    if work_size * kernel.work_type.itemsize + index_size * 4 + 8 > _SHARED_BYTES:
+    if _scratch_bytes(kernel) > _SHARED_BYTES:
         return kernel, None
-    stages, lanes = fuse(kernel.stages, _compiled, jit.syncthreads), kernel.lanes
+    # The more scratch, the fewer images a multiprocessor holds, and the more lanes each needs to
+    # keep it busy.
+    lanes = min(
+        1 << max(_scratch_bytes(kernel) // _BYTES_PER_LANE, 32).bit_length() - 1, kernel.lanes
+    )
+    kernel, stages = kernel._replace(lanes=lanes), fuse(kernel.stages, _compiled, jit.syncthreads)
+    work_type, work_size, index_size = kernel.work_type.type, kernel.work_size, kernel.index_size
 
     def entry(images: Any, out: Any, table: Any) -> None:
         work = jit.shared_memory(work_type, work_size)
@@ -64,12 +76,14 @@ def launch(
     on_device = isinstance(images, cupy.ndarray)
     empty = cupy.empty if on_device else np.empty
     result = empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
-    results = result.reshape(count, size)
-    for span in spans_of(count, min(backend.block_rows(row_bytes), _LAUNCH_BYTES // row_bytes)):
-        block = cupy.ascontiguousarray(cupy.asarray(images[span])).reshape(-1, pixels)
+    results, most = result.reshape(count, size), _LAUNCH_BYTES // row_bytes
+    if not (on_device and images.flags.c_contiguous):  # then a block needs memory of its own
+        most = min(most, backend.block_rows(row_bytes))
+    for span in spans_of(count, most):
+        block = cupy.ascontiguousarray(backend.asarray(images[span])).reshape(-1, pixels)
         rows = block.shape[0]
         target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
         entry((rows,), (kernel.lanes,), (block, target, table))
         if not on_device:
-            cupy.asnumpy(target, out=results[span])
+            download(target, results[span])
     return result

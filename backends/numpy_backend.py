@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from accel.backends import kernel
-from accel.backends.base import Array, Backend, BlockFunction, DTypeLike, spans_of
+from accel.backends.base import Backend, BlockFunction, spans_of
+from accel.backends.library import Array, DTypeLike
 from accel.backends.threads import one_ahead, share_out, single_threaded_blas, worker_count
 
 _NARROW = 24
@@ -32,6 +33,9 @@ class NumpyBackend(Backend):
 
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
+
+    def fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        return [np.asarray(x, "float64") for x in arrays]
 
     def export(self, x: Array) -> Array:
         return x
@@ -73,6 +77,9 @@ class NumpyBackend(Backend):
             return errors.T @ x
         slabs = errors.reshape(-1, _SLAB, errors.shape[1]).mT @ x.reshape(-1, _SLAB, x.shape[1])
         return slabs.sum(axis=0)
+
+    def triangles(self, stack: Array) -> Array:
+        return np.linalg.qr(stack, mode="r")
 
     def loop_over_batches(
         self,
@@ -131,7 +138,7 @@ class NumpyBackend(Backend):
         fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
         return state
 
-    def _own(self, result: Array) -> Array:
+    def _deliver(self, result: Array, count: int) -> Array:
         return np.ascontiguousarray(result)
 
     def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends.base import Array, Backend, DTypeLike, standard_backend
+from accel.backends.base import Backend, standard_backend
 from accel.backends.dask_arrays import is_dask
+from accel.backends.library import Array, DTypeLike
 from accel.backends.selection import selected
 
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple)

@@ -10,7 +10,7 @@ from accel.backends import Kernel, Ops
 
 # The Gaussians' width over the grid's spacing: 2.2 pixels for a 6 x 6 grid on 28 x 28.
 _SIGMA_PER_SPACING = 2.2 * 6 / 28
-_LANES = 16
+_VECTOR = 16
 _BAND = 4  # rows that are pooled together
 
 
@@ -38,13 +38,15 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
     (height, width), directions, (grid_rows, grid_columns) = spec.size, spec.directions, spec.grid
     pitch, values = width + 2, grid_rows * grid_columns * directions
     framed, tall = (height + 2) * pitch, -(-height // _BAND) * _BAND
-    # A line is a multiple of the lanes, so one loop over many lines keeps a lane to its columns.
-    line = -(-width // _LANES) * _LANES
+    line = -(-width // _VECTOR) * _VECTOR
     plane = directions * line
+    # A team of lanes divides a line, so one loop over many lines keeps a lane to its columns.
+    largest_team = math.gcd(line, 32)
     # `work`: the framed image; each pixel's two votes; a band's votes by direction; pooled sums.
     lower_at, upper_at, band_at = framed, 2 * framed, 3 * framed
     rows_at = band_at + _BAND * plane
     pooled_at = rows_at + grid_rows * plane
+    totals_at = pooled_at + values
     # `table`: the weights of rows and of columns, then the arctangent's series.
     terms = 8 if spec.dtype == "float32" else 20
     across_at = grid_rows * tall
@@ -59,8 +61,9 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
             work[band_at + i] = real(0)
 
     def load(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        for r in range(height):
-            for c in range(lane, width, lanes):
+        team = min(lanes, largest_team)
+        for r in range(lane // team, height, lanes // team):
+            for c in range(lane % team, width, team):
                 work[(r + 1) * pitch + 1 + c] = real(image[r * width + c])
 
     def orient(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
@@ -91,37 +94,45 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
             index[i] = whole(lower if (lower >= real(0)) & (lower < real(directions)) else real(0))
 
     def pool_rows(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        # A lane owns the same places in every plane, and casts only the votes that land on them.
+        team = min(lanes, largest_team)
         for top in range(0, height, _BAND):
             for r in range(min(_BAND, height - top)):
-                for c in range(lane, width, lanes):
+                for c in range(lane % team, width, team):
                     i = (top + r) * pitch + c
                     first = index[i] * line
                     second = first + line if first + line < plane else first - first
-                    work[band_at + r * plane + first + c] = work[lower_at + i]
-                    work[band_at + r * plane + second + c] = work[upper_at + i]
+                    if ((first + c) & (lanes - 1)) == lane:
+                        work[band_at + r * plane + first + c] = work[lower_at + i]
+                    if ((second + c) & (lanes - 1)) == lane:
+                        work[band_at + r * plane + second + c] = work[upper_at + i]
             for j in range(lane, plane, lanes):
                 for point in range(grid_rows):
                     total = work[rows_at + point * plane + j]
                     for r in range(_BAND):
                         total += table[point * tall + top + r] * work[band_at + r * plane + j]
                     work[rows_at + point * plane + j] = total
-            for j in range(lane, _BAND * plane, lanes):
-                work[band_at + j] = real(0)
+                for r in range(_BAND):
+                    work[band_at + r * plane + j] = real(0)
 
     def pool_columns(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         length = whole(table[series_at + terms])  # `line`, hidden from LLVM as in the HOG kernel
         for j in range(lane, grid_rows * directions, lanes):
             at = pooled_at + (j // directions) * grid_columns * directions + j % directions
+            all_points = real(0)
             for point in range(grid_columns):
                 total = real(0)
-                for c in range(length):
+                for k in range(length):
+                    c = k ^ (lane % largest_team)  # so that a GPU's lanes read different banks
                     total += table[across_at + point * line + c] * work[rows_at + j * line + c]
                 work[at + point * directions] = total
+                all_points += total
+            work[totals_at + j] = all_points
 
     def write(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         total = real(0)
-        for k in range(values):
-            total += work[pooled_at + k]
+        for j in range(grid_rows * directions):
+            total += work[totals_at + j]
         scale = real(1) / total if total != real(0) else real(0)
         for k in range(lane, values, lanes):
             out[k] = sqrt(work[pooled_at + k] * scale)
@@ -134,8 +145,7 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
         out_shape=(values,),
         out_type=spec.dtype,
         work_type=spec.dtype,
-        work_size=pooled_at + values,
+        work_size=totals_at + grid_rows * directions,
         index_size=height * pitch,
         table=np.concatenate([down.ravel(), across.ravel(), series, [line]]),
-        lanes=_LANES,
     )

@@ -9,6 +9,7 @@ from accel.backends import Kernel, Ops
 from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
 
 _GROUP = 64
+_TEAM = 8  # lanes that write one block side by side: a GPU is slow at scattered stores
 
 
 def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
@@ -28,7 +29,8 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
         real(EPSILON**2),
         real(CEILING),
     )
-    # `work` holds gx (later the magnitudes), gy, the histograms, their sizes, the blocks' scales.
+    # `work` holds gx (later the magnitudes), gy, the histograms, their sizes (later the blocks'
+    # second scales), and the blocks' first scales.
     gy_at, cells_at = values, 2 * values
     sizes_at = cells_at + cells * bins
     scales_at = sizes_at + cells
@@ -114,23 +116,29 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                 size = sqrt(size)
             work[scales_at + cell] = real(1) / size
 
-    def normalise(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+    def rescale(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # Read at run time: told the length, LLVM unrolls the runs and then cannot vectorise them.
         length = whole(table[2 * bins - 2])
         for block in range(lane, block_rows * block_columns, lanes):
             cell = (block // block_columns) * cell_columns + block % block_columns
             first = work[scales_at + cell]
-            second = real(1)
-            if clipped:
-                size = last_floor
-                for r in range(block_height):
-                    for k in range(length):
-                        value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
-                        value = ceiling if value > ceiling else value
-                        size += value * value
-                second = real(1) / sqrt(size)
+            size = last_floor
             for r in range(block_height):
                 for k in range(length):
+                    value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
+                    value = ceiling if value > ceiling else value
+                    size += value * value
+            work[sizes_at + cell] = real(1) / sqrt(size)
+
+    def write(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        length = whole(table[2 * bins - 2])
+        team = min(lanes, _TEAM)
+        for block in range(lane // team, block_rows * block_columns, lanes // team):
+            cell = (block // block_columns) * cell_columns + block % block_columns
+            first = work[scales_at + cell]
+            second = work[sizes_at + cell]
+            for r in range(block_height):
+                for k in range(lane % team, length, team):
                     value = work[cells_at + (cell + r * cell_columns) * bins + k] * first
                     if clipped:
                         value = (ceiling if value > ceiling else value) * second
@@ -139,7 +147,7 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                     out[block * block_size + r * run + k] = value
 
     return Kernel(
-        stages=(differences, borders, orient, vote, measure, scale, normalise),
+        stages=(differences, borders, orient, vote, measure, scale, *[rescale] * clipped, write),
         out_shape=(math.prod(spec.out_shape),),
         out_type=spec.out_type,
         work_type=spec.work_type,

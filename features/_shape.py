@@ -85,9 +85,9 @@ def _shape_block(backend: Backend, spec: ShapeSpec, images: Array) -> Array:
         return backend.pad(line[: size - steps], ((steps, 0),))
 
     def per_region(regions: Array, values: Array) -> Array:
-        totals = backend.scatter_add(
-            backend.full((size,), 0, backend.dtype_of(values)), regions, values
-        )
+        # Zeros go each to its own place: a GPU takes additions to one place one at a time.
+        zeros = backend.full((size,), 0, backend.dtype_of(values))
+        totals = backend.scatter_add(zeros, xp.where(values != 0, regions, place), values)
         return xp.reshape(totals, (count, -1))
 
     left, up, corner = back(ink, 1), back(ink, pitch), back(ink, pitch + 1)
@@ -135,13 +135,14 @@ def _join(backend: Backend, parents: Array, here: Array, there: Array) -> Array:
     """Union-find over all pairs at once, in a number of rounds that grows with the logarithm of a
     region's size, however it winds."""
     xp, take = backend.xp, backend.take_rows
+    place = backend.arange(parents.shape[0], "int32")
 
     def hook(parents: Array) -> tuple[Array, Array]:
         a, b = take(parents, here), take(parents, there)
-        parents = backend.scatter_min(
-            xp.asarray(parents, copy=True), xp.maximum(a, b), xp.minimum(a, b)
-        )
+        joined = a == b  # such a pair changes nothing, and does so at its own place
+        later, earlier = (xp.where(joined, place, pick(a, b)) for pick in (xp.maximum, xp.minimum))
+        parents = backend.scatter_min(xp.asarray(parents, copy=True), later, earlier)
         jumped = take(parents, parents)
-        return take(jumped, jumped), xp.all(a == b) & xp.all(jumped == parents)
+        return take(jumped, jumped), xp.all(joined) & xp.all(jumped == parents)
 
     return backend.until_done(hook, parents)

@@ -117,15 +117,14 @@ def _step(backend: Backend, spec: _Spec, state: Any, batch: Any, rate: Array, *c
     )
     Y = backend.astype(one_hot(backend, Y, spec.classes) if spec.classes else Y, "float64") - y_mean
     # Centring and scaling are folded into the small arrays, so the batch is read only twice.
-    error = (
-        backend.thin_forward(Z, weights) + (level - weights @ mean) - backend.astype(Y, spec.dtype)
-    )
+    offset = level - backend.product(weights, mean)
+    error = backend.thin_forward(Z, weights) + offset - backend.astype(Y, spec.dtype)
     weighted = error if shares is None else error * shares[:, None]
     total = xp.sum(weighted, axis=0)
     gradient = backend.thin_backward(weighted, Z) - total[:, None] * mean
     if penalty is not None:
-        gradient += weights * penalty if penalty.ndim == 1 else weights @ penalty
-    move = gradient * (rate * pace) if pace.ndim == 1 else rate * (gradient @ pace.T)
+        gradient += weights * penalty if penalty.ndim == 1 else backend.product(weights, penalty)
+    move = gradient * (rate * pace) if pace.ndim == 1 else rate * backend.product(gradient, pace.T)
     velocity = momentum * velocity - move
     level_velocity = momentum * level_velocity - (rate * intercept) * total
     weights, level = weights + velocity, level + level_velocity

@@ -13,9 +13,9 @@ from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
 from accel.models._bayesian_wide import wide_posterior
 from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, DataConversionWarning, warn
-from accel.models._estimator import r_squared
 from accel.models._linear import extended, per_target
 from accel.models._rows import Rows, training_rows
+from accel.models._scores import r_squared
 from accel.models._solution import Solution
 from accel.models._statistics import Statistics, gather
 from accel.models._terms import Terms

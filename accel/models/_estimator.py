@@ -19,7 +19,8 @@ from accel.backends import (
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.models._errors import NotFittedError, with_sklearn_twin
-from accel.models._inputs import column_names, matrix, refuse_non_finite, sample_weights
+from accel.models._inputs import column_names, matrix, refuse_non_finite
+from accel.models._scores import mean_r_squared, share_correct
 
 
 def _read_defaults(cls: type) -> dict[str, Any]:
@@ -190,14 +191,7 @@ class Regressor(Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""
         with computing(fitting=True, X=X):
-            predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
-        predicted = predicted.reshape(len(predicted), -1)
-        actual = actual.reshape(len(actual), -1).astype("float64")
-        if actual.shape != predicted.shape:
-            raise ValueError(f"y has {actual.shape[1]} targets; the model has {predicted.shape[1]}")
-        mean = np.average(actual, axis=0, weights=weights)
-        missed = np.average((actual - predicted) ** 2, axis=0, weights=weights)
-        return float(np.mean(r_squared(missed, np.average((actual - mean) ** 2, 0, weights))))
+            return mean_r_squared(self.predict(X), y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags
@@ -206,13 +200,6 @@ class Regressor(Estimator):
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = True
         return tags
-
-
-def r_squared(missed: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """`1 - missed / spread`. A constant target scores 1 if it is met and 0 if not."""
-    if spread.all():
-        return 1 - missed / spread
-    return np.where(spread > 0, 1 - missed / np.where(spread > 0, spread, 1), missed == 0)
 
 
 class Classifier(Estimator):
@@ -243,10 +230,7 @@ class Classifier(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
-        predicted, actual, weights = _on_host_to_score(self.predict(X), y, sample_weight)
-        if actual.size != predicted.size:
-            raise ValueError(f"y has shape {actual.shape}; need one label for each row")
-        return float(np.average(predicted == actual.ravel(), weights=weights))
+        return share_correct(self.predict(X), y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -260,12 +244,3 @@ class Classifier(Estimator):
 def _fits_any_device(classes: np.ndarray) -> bool:
     kind = classes.dtype.kind
     return kind == "b" or (kind in "uif" and bool((classes.astype(f"{kind}4") == classes).all()))
-
-
-def _on_host_to_score(predicted: Array, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    predicted, actual = to_numpy(predicted), to_numpy(y)
-    if actual.shape[:1] != predicted.shape[:1] or not len(predicted):
-        raise ValueError(
-            f"y has shape {actual.shape}; need one entry for each of X's {len(predicted)} rows"
-        )
-    return predicted, actual, sample_weights(weights, len(actual))

@@ -8,9 +8,6 @@ import numpy as np
 
 from accel.backends import Array, Backend, host_array, on_host, to_numpy
 from accel.backends.base import spans_of
-from accel.models._errors import DataConversionWarning, warn
-
-_FEW_CODES = 1 << 16
 
 
 def column_names(X: Any) -> np.ndarray | None:
@@ -74,64 +71,13 @@ def require_target(y: Any) -> None:
         raise ValueError("fit requires y to be passed, but the target y is None")
 
 
-def labels(y: Any, count: int) -> np.ndarray:
-    """Class labels as a host vector."""
-    require_target(y)
-    y = to_numpy(y)
-    if y.shape == (count, 1):
-        warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
-        y = y[:, 0]
-    if y.shape != (count,):
-        raise ValueError(f"y has shape {y.shape} but X has {count} rows; need ({count},) labels")
-    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
-        if not all(isinstance(label, numbers.Real | np.bool_) for label in y):
-            raise ValueError("y has missing labels, or mixes text and numbers; need one kind")
-        y = np.array(y.tolist())
-    if y.dtype.kind == "f":
-        if not np.isfinite(y).all():
-            raise ValueError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
-        if (y != np.rint(y)).any():
-            raise ValueError(
-                "Unknown label type: y is continuous, but a classifier needs classes (whole "
-                "numbers or text); for a quantity use a regression model"
-            )
-    return y
-
-
-def encode(y: np.ndarray, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each label's place among them."""
-    if (
-        classes is None
-        and y.dtype.kind in "bui"
-        and len(y)
-        and y.min() >= 0
-        and y.max() < _FEW_CODES
-    ):
-        return _encode_small(y)
-    known = np.unique(y if classes is None else to_numpy(classes))
-    comparable = (y.dtype.kind in "OUS") == (known.dtype.kind in "OUS")
-    codes = np.searchsorted(known, y) if comparable else np.zeros(len(y), "intp")
-    if classes is not None:
-        strange = known[np.minimum(codes, len(known) - 1)] != y
-        if strange.any():
-            raise ValueError(
-                f"y has the label {y[strange].tolist()[0]!r}, which is not among the classes "
-                f"{known.tolist()}; name every class in `classes` at the first partial_fit"
-            )
-    return known, codes.astype("int32")
-
-
-def _encode_small(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Small whole numbers are counted, which is many times quicker than sorting them."""
-    codes = y.astype("int32")
-    pieces = [codes[span] for span in spans_of(len(y), 1 << 16)]
-    size = int(y.max()) + 1
-    present = sum(np.bincount(piece, minlength=size) for piece in pieces) > 0
-    if not np.all(present):
-        places = np.cumsum(present, dtype="int32") - 1
-        for piece in pieces:
-            piece[:] = places[piece]
-    return np.flatnonzero(present).astype(y.dtype), codes
+def host_rows(backend: Backend, x: Array, index: np.ndarray | slice) -> np.ndarray:
+    """`x[index]` on the host. The rest of a device array stays where it is."""
+    if on_host(x):
+        return x[index]
+    if isinstance(index, slice):  # JAX is slow to take a slice with a step
+        index = np.arange(*index.indices(x.shape[0]))
+    return backend.to_numpy(backend.take_rows(x, backend.asarray(index)))
 
 
 def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:

@@ -11,11 +11,12 @@ from accel.models import _inputs
 from accel.models._batch_descent import descend_in_batches
 from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, warn
-from accel.models._estimator import Classifier, Estimator, r_squared
+from accel.models._estimator import Classifier, Estimator
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors
 from accel.models._quadratic_descent import DescentOptions, Progress, descend
 from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._scores import r_squared
 from accel.models._solution import Solution
 from accel.models._statistics import Statistics, gather
 from accel.models._terms import Basis, Terms

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from accel._stored import stored
-from accel.backends import Array, Backend
+from accel.backends import Array, Backend, to_numpy
 from accel.models import _inputs
 from accel.models._columns import require_in_memory, uploaded
 from accel.models._descent import warn_unconverged
@@ -85,7 +85,7 @@ class LogisticRegression(LogitClassifier):
         with training_rows(X, y, sample_weight, "labels") as rows:
             require_two_classes(rows)
             if self.class_weight is not None:
-                rows.weights = _with_class_weights(rows, self.class_weight)
+                rows.weigh(_with_class_weights(rows, self.class_weight))
             on_gpu = rows.backend.is_gpu and rows.in_memory
             with uploaded(rows) if on_gpu else nullcontext(rows) as kept:
                 solver, frame = self._plan(kept, find_frame(kept, strength, intercept))
@@ -181,7 +181,7 @@ def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:
     """Each row's weight, times that of its class."""
     require_in_memory(rows, "class_weight")
     assert rows.classes is not None
-    codes, labels = np.asarray(rows.Y), rows.classes.tolist()
+    codes, labels = to_numpy(rows.Y).astype("intp"), rows.classes.tolist()
     if isinstance(class_weight, Mapping):
         if (strange := class_weight.keys() - set(labels)) and set(labels) - class_weight.keys():
             raise ValueError(f"class_weight names {strange.pop()!r}, but the classes are {labels}")

@@ -66,9 +66,10 @@ def _stretch(loss: LogisticLoss, Z: Array, shares: np.ndarray) -> float:
 def _step(backend: Backend, tuned: bool, state: Any, live: Array, *consts: Array) -> Any:
     xp, (Z, Y, shares, stiffness, rate, momentum, tol) = backend.xp, consts
     position, velocity, run = state
-    total, errors = weighted(backend, *cross_entropy(backend, position @ Z.T, Y), shares)
-    pull = position * stiffness if stiffness.ndim == 1 else position @ stiffness
-    loss, gradient = total + xp.sum(pull * position) / 2, errors @ Z + pull
+    logits = backend.product(position, Z.T)
+    total, errors = weighted(backend, *cross_entropy(backend, logits, Y), shares)
+    pull = position * stiffness if stiffness.ndim == 1 else backend.product(position, stiffness)
+    loss, gradient = total + xp.sum(pull * position) / 2, backend.product(errors, Z) + pull
     unfinished = xp.sum(gradient * gradient) > tol * loss + NEGLIGIBLE**2
     unfinished = backend.astype(unfinished & (loss > NEGLIGIBLE), "float64")
     if tuned:

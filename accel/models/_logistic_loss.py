@@ -153,7 +153,8 @@ def weighted(backend: Backend, losses: Array, errors: Array, shares: Array) -> t
     losses = backend.astype(losses, "float64")
     if shares is None:
         return backend.xp.sum(losses), errors
-    return losses @ shares, errors * backend.astype(shares, backend.dtype_of(errors))
+    total = backend.product(losses, shares)
+    return total, errors * backend.astype(shares, backend.dtype_of(errors))
 
 
 def _block_gradient(

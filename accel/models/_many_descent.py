@@ -1,24 +1,13 @@
 """Gradient descent on many problems in one loop, by the steps that `LinearRegression` takes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from accel.backends import Array, Backend
+from accel.backends import Backend
 from accel.models._descent import diverged, full_batch_steps, warn_unconverged
 from accel.models._errors import AccuracyWarning, warn
 from accel.models._many_normal import Standardised
-from accel.models._quadratic_descent import DescentOptions, _step
+from accel.models._quadratic_descent import DescentOptions, quadratic_step
 from accel.models._statistics import EPS
-
-
-class _Hessians(NamedTuple):
-    """The step treats columns as targets of one problem. Here each has a Hessian of its own."""
-
-    stack: Array
-
-    def __matmul__(self, columns: Array) -> Array:
-        return (self.stack @ columns.T[:, :, None])[:, :, 0].T
 
 
 def descend(
@@ -52,9 +41,9 @@ def descend(
 
     zeros = np.zeros_like(gradient)
     first = tuple(backend.asarray(x) for x in (zeros, gradient, zeros, (gradient**2).sum(axis=0)))
-    consts = [backend.asarray(x, "float64") for x in (options.tol / flatness, rate, momentum)]
-    hessians = _Hessians(backend.asarray(hessian))
-    steps = full_batch_steps(backend, _step, tuned, first, (hessians, *consts), options.max_iter)
+    numbers = (hessian, options.tol / flatness, rate, momentum)
+    consts = tuple(backend.asarray(x, "float64") for x in numbers)
+    steps = full_batch_steps(backend, quadratic_step, tuned, first, consts, options.max_iter)
     for state, records in steps:
         position, unfinished = state[0], int(records[-1, 2])
         if not unfinished:

@@ -27,7 +27,7 @@ def _triangle(backend: Backend, intercept: bool, X: Array, y: Array, *rest: Arra
     if intercept:  # take out what rounding left of the means
         drift = Z @ share[:, :, None]
         Z, means = Z - drift, means + drift[:, :, 0]
-    triangle = xp.linalg.qr((Z * xp.sqrt(share)[:, None, :]).mT)[1]
+    triangle = backend.triangles((Z * xp.sqrt(share)[:, None, :]).mT)
     below = xp.stack([means, xp.broadcast_to(alpha / total, means.shape)], axis=1)
     return xp.concat([triangle, below], axis=1)
 

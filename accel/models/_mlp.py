@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from accel._stored import stored
-from accel.backends import Array, Backend, computing
+from accel.backends import Array, Backend, computing, to_numpy
 from accel.models import _inputs
 from accel.models._columns import require_in_memory, uploaded
 from accel.models._estimator import Estimator, Regressor
@@ -95,7 +95,7 @@ class _MLP(Estimator):
 
     def _split(self, rows: Rows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
         used = np.arange(rows.count()) if rows.weights is None else np.flatnonzero(rows.weights)
-        labels = None if rows.classes is None else np.asarray(rows.Y)
+        labels = None if rows.classes is None else to_numpy(rows.Y).astype("intp")
         if labels is not None and not np.ptp(labels[used]):
             raise ValueError("only 1 class has any weight; a classifier needs two or more")
         if not _inputs.choice("early_stopping", self.early_stopping, False, True):

@@ -39,7 +39,7 @@ def _hidden(backend: Backend, activation: str, layers: Sequence[Array], Z: Array
     """What each layer is fed."""
     fed = [Z]
     for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-        summed = fed[-1] @ weights
+        summed = backend.product(fed[-1], weights)
         summed += biases
         fed.append(
             backend.xp.tanh(summed) if activation == "tanh" else backend.xp.maximum(summed, 0.0)
@@ -51,12 +51,11 @@ def _errors(
     backend: Backend, design: Design, layers: Sequence[Array], last: Array, Y: Array
 ) -> tuple[Array, Array]:
     """Each row's loss, and its gradient in the outputs, with rows as columns."""
-    outputs = backend.packed((last @ layers[-2]).T, backend.dtype_of(last))
+    outputs = backend.packed(backend.product(last, layers[-2]).T, backend.dtype_of(last))
     outputs += layers[-1][:, None]
     if design.classes:
-        return cross_entropy(
-            backend, outputs, backend.arange(design.classes, "int32")[:, None] == Y
-        )
+        hot = backend.arange(design.classes, "int32")[:, None] == backend.astype(Y, "int32")
+        return cross_entropy(backend, outputs, hot)
     outputs -= Y.T
     return backend.xp.sum(outputs * outputs, axis=0) / 2, outputs
 
@@ -76,9 +75,9 @@ def backward(
     errors *= factor
     delta, gradients = errors.T, []
     for k in reversed(range(len(fed))):
-        gradients += [xp.sum(delta, axis=0), fed[k].T @ delta]
+        gradients += [xp.sum(delta, axis=0), backend.product(fed[k].T, delta)]
         if k:  # nothing needs the gradient in the inputs
-            delta = delta @ layers[2 * k].T
+            delta = backend.product(delta, layers[2 * k].T)
             if design.activation == "tanh":
                 delta *= 1 - fed[k] * fed[k]
             else:

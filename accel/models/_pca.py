@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from accel._stored import stored
-from accel.backends import Array, computing
+from accel.backends import Array, Backend, computing
 from accel.models import _inputs
 from accel.models._estimator import Estimator
 from accel.models._rows import Rows, training_rows
@@ -77,17 +77,17 @@ class PCA(Estimator):
                 return self._keep(rows, self._of_wide(rows))
             narrow = rows.in_memory and rows.dtype == "float32" and rows.width >= _FLOAT32_INPUTS
             if narrow and self.n_components is not None:
-                axes = self._of_statistics(_gather(rows, "float32"))
+                axes = self._of_statistics(rows.backend, _gather(rows, "float32"))
                 if _within(axes.squares, len(axes.components), _FLOAT32_REACH):
                     return self._keep(rows, axes)
-            return self._keep(rows, self._of_statistics(_gather(rows)))
+            return self._keep(rows, self._of_statistics(rows.backend, _gather(rows)))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows: the result is that of one `fit` on all the rows so far."""
         with training_rows(X, None, sample_weight, None) as rows:
             self._check_options(rows.width, "X's features")
             if not self.__sklearn_is_fitted__():
-                return self._keep(rows, self._of_statistics(_gather(rows)))
+                return self._keep(rows, self._of_statistics(rows.backend, _gather(rows)))
             self._check_columns(rows.width, rows.names)
             if self._statistics is None:
                 raise ValueError(
@@ -95,7 +95,9 @@ class PCA(Estimator):
                     "features than samples; start a new model with partial_fit"
                 )
             rows.names = getattr(self, "feature_names_in_", None)
-            return self._keep(rows, self._of_statistics(self._statistics.merged(_gather(rows))))
+            return self._keep(
+                rows, self._of_statistics(rows.backend, self._statistics.merged(_gather(rows)))
+            )
 
     def transform(self, X: Any) -> Array:
         """Each row's score on each component: float32 for float32 inputs, else float64."""
@@ -152,21 +154,22 @@ class PCA(Estimator):
             return int(wanted)
         return min(int((np.cumsum(squares) <= wanted * squares.sum()).sum()) + 1, most)
 
-    def _of_statistics(self, stats: Statistics) -> _Axes:
+    def _of_statistics(self, backend: Backend, stats: Statistics) -> _Axes:
         unit = stats.basis.unit
         gram = stats.gram if stats.basis.scale is None else stats.gram * unit * unit[:, None]
         if not np.isfinite(gram.trace()):
             raise ValueError("X is so large that its squares overflow; divide it by a constant")
         wanted = self.n_components or len(gram)
-        if len(gram) >= _MANY_INPUTS and 1 <= wanted <= min(len(gram), stats.count) / 16:
+        few = 1 <= wanted <= min(len(gram), stats.count) / 16
+        if few and len(gram) >= _MANY_INPUTS and not backend.is_gpu:
             squares, vectors = _leading(gram, int(wanted), stats.count)
         else:
-            squares, vectors = _falling(gram)
+            squares, vectors = _falling(backend, gram)
         kept, spread = self._kept(squares, stats.count), gram.diagonal()
         graded = ((spread > 0) & (spread < _FLOAT64_REACH * squares[0])).any()
         noise = len(gram) * EPS * squares[0]
         if graded and not _within(squares, kept, _FLOAT64_REACH):
-            squares, vectors = _of_graded(gram)
+            squares, vectors = _of_graded(backend, gram)
             noise = len(gram) * EPS * (vectors[:kept] ** 2 @ spread + noise)
         centre, offset = stats.basis.centre, stats.mean * unit
         return _Axes(
@@ -177,7 +180,7 @@ class PCA(Estimator):
         """With fewer rows than columns, the rows' inner products are the smaller matrix."""
         data = CentredRows(rows)
         Z = data.Z
-        squares, vectors = _falling(data.inner_products(Z))
+        squares, vectors = _falling(rows.backend, data.inner_products(Z))
         kept = self._kept(squares, len(Z))
         filled = min(kept, len(Z) - 1)  # centring leaves the last axis empty
         if filled and _within(squares, filled, 1e-7):
@@ -234,9 +237,9 @@ def _gather(rows: Rows, dtype: str = "float64") -> Statistics:
     return gather(rows, Terms(rows.width), dtype=dtype)
 
 
-def _falling(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _falling(backend: Backend, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the largest down, and eigenvectors as rows."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = backend.eigh(gram)
     return np.maximum(values[::-1], 0), vectors.T[::-1]
 
 
@@ -254,14 +257,14 @@ def _within(squares: np.ndarray, kept: int, reach: float) -> bool:
     return bool(squares[kept - 1] > reach * squares[0])
 
 
-def _of_graded(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _of_graded(backend: Backend, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`_falling` for columns of very different size, whose small axes it would round away.
 
     The correlations give a square root of the matrix, which spans half as many digits.
     """
     length = np.sqrt(np.maximum(gram.diagonal(), 0))
     unit, order = np.where(length > 0, length, 1), np.argsort(-length)
-    values, vectors = _falling(gram / unit / unit[:, None])
+    values, vectors = _falling(backend, gram / unit / unit[:, None])
     _, singular, axes = np.linalg.svd((np.sqrt(values)[:, None] * vectors * length)[:, order])
     return singular**2, axes[:, np.argsort(order)]
 

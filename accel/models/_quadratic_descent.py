@@ -95,7 +95,7 @@ def descend(
     )
     consts = tuple(backend.asarray(x, "float64") for x in (hessian, enough, rate, momentum))
     for state, records in full_batch_steps(
-        backend, _step, tuned, first, consts, options.max_iter, bool(watch)
+        backend, quadratic_step, tuned, first, consts, options.max_iter, bool(watch)
     ):
         for change, curvature, unfinished in records:
             # No momentum can tame a step this long in a direction this curved.
@@ -118,7 +118,7 @@ def descend(
     return progress(backend.to_numpy(state[0]), not unfinished)
 
 
-def _step(
+def quadratic_step(
     backend: Backend, tuned: bool, state: Any, live: Array, *consts: Array
 ) -> tuple[Any, Array]:
     """`velocity = momentum * velocity - gradient`, then `position += rate * velocity`."""
@@ -134,7 +134,10 @@ def _step(
     size = dot(gradient, gradient)
     # On a quadratic the best momentum and the best rate have closed forms: conjugate gradients.
     velocity = (ratio(size, before) if tuned else momentum) * velocity - gradient
-    bent = hessian @ velocity
+    if hessian.ndim == 2:
+        bent = backend.product(hessian, velocity)
+    else:  # each column is a problem with a Hessian of its own
+        bent = backend.product(hessian, velocity.T[:, :, None])[:, :, 0].T
     slope, bend = dot(gradient, velocity), dot(velocity, bent)
     rate = xp.where(size > enough, live * (ratio(-slope, bend) if tuned else rate), 0.0)
     gradient = gradient + rate * bent

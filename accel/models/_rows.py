@@ -7,10 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
+from accel.backends.base import spans_of
 from accel.backends.dask_arrays import is_dask
 from accel.models import _inputs
+from accel.models._labels import distinct, encode
 
 _SAMPLE_ROWS = 63
+_VALUES_AT_ONCE = 1 << 22
 
 
 class Rows:
@@ -32,41 +35,46 @@ class Rows:
         names: np.ndarray | None = None,
         flat: bool = False,
     ) -> None:
-        self.backend, self.X, self.Y, self.weights = backend, X, Y, weights
+        self.backend, self.X, self.Y = backend, X, Y
+        self.weigh(weights)
         self.classes, self.names = classes, names
         self.flat = flat  # y came as a vector, so results drop the axis of targets
         self.width: int = X.shape[1]
         self.dtype = backend.dtype_of(X)
         self.targets: int = 0 if Y is None else Y.shape[1] if classes is None else len(classes)
 
+    def weigh(self, weights: np.ndarray | None) -> None:
+        self.weights = weights
+        self._weighty = self.X.shape[0] if weights is None else int(np.count_nonzero(weights))
+
     def count(self) -> int:
         """The rows that carry weight."""
-        return self.X.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
+        return self._weighty
 
     def sample(self, size: int = _SAMPLE_ROWS) -> tuple[np.ndarray, np.ndarray]:
         """Inputs and targets of about `size` evenly spread rows that carry weight, on the host."""
-        picks: Any = slice(None, None, max(1, self.count() // size))
-        if self.weights is not None:
+        picks: Any = slice(None, None, max(1, self._weighty // size))
+        if self.weights is not None and self._weighty < len(self.weights):
             picks = np.flatnonzero(self.weights)[picks]
-
-        def pick(x: Array) -> np.ndarray:
-            if on_host(x) or isinstance(picks, slice):
-                return to_numpy(x[picks, ...])
-            return to_numpy(self.backend.take_rows(x, self.backend.asarray(picks)))
-
-        X = np.asarray(pick(self.X), "float64")
+        X = np.asarray(_inputs.host_rows(self.backend, self.X, picks), "float64")
         if self.Y is None:
             return X, np.zeros((len(X), 0))
-        Y = (
-            pick(self.Y)
-            if self.classes is None
-            else pick(self.Y)[:, None] == np.arange(self.targets)
-        )
-        return X, np.asarray(Y, "float64")
+        Y = _inputs.host_rows(self.backend, self.Y, picks)
+        hot = Y if self.classes is None else Y[:, None] == np.arange(self.targets)
+        return X, np.asarray(hot, "float64")
 
     def distinct(self, columns: Sequence[int]) -> list[np.ndarray]:
         """The sorted values of each of these columns, NaN left out, on the host."""
-        found = (np.unique(to_numpy(self.X[:, column])).astype("float64") for column in columns)
+        found = []
+        for span in spans_of(len(columns), max(1, _VALUES_AT_ONCE // max(self.X.shape[0], 1))):
+            index = np.array(columns[span], "int32")
+            if on_host(self.X):
+                group = self.X[:, index]
+            else:
+                group = to_numpy(self.backend.xp.take(self.X, self.backend.asarray(index), axis=1))
+            found += [
+                distinct(column).astype("float64") for column in np.ascontiguousarray(group.T)
+            ]
         return [values[~np.isnan(values)] for values in found]
 
     def total(
@@ -108,7 +116,7 @@ class Source:
 
 
 def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
-    return codes[:, None] == backend.arange(classes, "int32")
+    return backend.astype(codes, "int32")[:, None] == backend.arange(classes, "int32")
 
 
 def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: Any) -> Any:
@@ -150,7 +158,7 @@ def checked_rows(
     names, X = _inputs.column_names(X), _inputs.matrix(backend, X, min_rows=0 if piece else 1)
     count, Y, flat = X.shape[0], None, False
     if target == "labels":
-        classes, Y = _inputs.encode(_inputs.labels(y, count), classes)
+        classes, Y = encode(backend, y, count, classes)
     elif target == "numbers":
         _inputs.require_target(y)
         Y = _inputs.numeric(backend, "y", y)

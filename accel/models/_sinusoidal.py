@@ -10,9 +10,10 @@ from accel._stored import stored
 from accel.backends import Array, computing, on_host, to_numpy
 from accel.models import _inputs
 from accel.models._errors import ConvergenceWarning, DataConversionWarning, warn
-from accel.models._estimator import Regressor, r_squared
+from accel.models._estimator import Regressor
 from accel.models._linear import per_target
 from accel.models._rows import Rows, training_rows
+from accel.models._scores import r_squared
 from accel.models._sinusoidal_band import Band
 from accel.models._sinusoidal_fit import Finder
 from accel.models._sinusoidal_refine import Fit, Points, merged

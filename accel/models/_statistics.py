@@ -174,10 +174,10 @@ def _block_sums(
     Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, target_centre), dtype)
     if weights is None:
         weight = backend.full((), X.shape[0], "float64")
-        sums, y_sums = backend.column_sums(Z), backend.column_sums(Y)
+        (sums, cross), y_sums = backend.sums_and_products(Z, Y), backend.column_sums(Y)
     else:
         root = backend.astype(xp.sqrt(weights), dtype)
         Z *= root[:, None]
         Y *= root[:, None]
-        weight, sums, y_sums = root @ root, root @ Z, root @ Y
-    return weight, sums, backend.gram(Z), Z.T @ Y, y_sums, backend.column_sums(Y * Y)
+        weight, sums, cross, y_sums = root @ root, root @ Z, Z.T @ Y, root @ Y
+    return weight, sums, backend.gram(Z), cross, y_sums, backend.column_sums(Y * Y)

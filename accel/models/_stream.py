@@ -12,6 +12,7 @@ from accel.backends import Backend, BlockFunction, computing, to_numpy
 from accel.backends.dask_arrays import reduce_blocks, row_blocks
 from accel.backends.dask_cluster import map_on_cluster
 from accel.models import _inputs
+from accel.models._labels import checked_labels, distinct
 from accel.models._rows import Rows, Source, checked_rows
 
 Piece = tuple[Any, ...]  # (X, y, sample_weight)
@@ -204,7 +205,7 @@ class _PiecewiseRows(Rows):
 
 def _classes_of(piece: Piece) -> np.ndarray:
     _inputs.require_target(piece[1])
-    return np.unique(_inputs.labels(piece[1], len(piece[1])))
+    return distinct(checked_labels(piece[1], len(piece[1])))
 
 
 def _counted_total(fn: BlockFunction, spec: Hashable, consts: Any, sizes: Any, rows: Rows) -> Any:

@@ -8,7 +8,6 @@ from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
 from accel.backends import to_numpy
-from accel.models._inputs import encode
 from accel.plots._sample import Sample, label, limits
 
 _COLOURS = colormaps["tab10"](np.arange(10))[:, :3]
@@ -32,7 +31,7 @@ def draw_regions(panel: FigureBase, sample: Sample, model: Any) -> None:
             f"y has the label {sample.y[strange].tolist()[0]!r}, which is not among the model's "
             f"classes {model.classes_.tolist()}"
         )
-    codes = encode(sample.y[complete], model.classes_)[1]
+    codes = np.searchsorted(model.classes_, sample.y[complete])
     draw = _along_a_line if X.shape[1] == 1 else _over_a_plane
     draw(panel, sample, model, X[complete], codes)
 

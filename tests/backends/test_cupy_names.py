@@ -5,9 +5,12 @@ import inspect
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import accel
+from accel import models
+from accel.backends import Backend
 
 cupy = pytest.importorskip("cupy")
 FOLDERS = [
@@ -29,7 +32,7 @@ def uses():
             called = isinstance(node, ast.Call)
             names = dotted(node.func if called else node) or []
             names = names[names.index("xp") :] if "xp" in names else names
-            if len(names) > 1 and names[0] in ("cupy", "jit", "xp"):
+            if len(names) > 1 and names[0] in ("cupy", "cupyx", "jit", "xp"):
                 keywords = [k.arg for k in node.keywords if k.arg] if called else []
                 yield names[0], names[1:], keywords, path.name
 
@@ -43,10 +46,11 @@ def accepts(function, keyword):
 
 
 def test_names_and_keywords():
-    import array_api_compat.cupy
-    from cupyx import jit
+    import cupyx.jit
 
-    roots, found = {"cupy": cupy, "jit": jit, "xp": array_api_compat.cupy}, list(uses())
+    from accel.backends.cupy_backend import _XP
+
+    roots, found = {"cupy": cupy, "cupyx": cupyx, "jit": cupyx.jit, "xp": _XP}, list(uses())
     assert {root for root, *_ in found} == set(roots)
     for root, attributes, keywords, file in found:
         if attributes[0] in ("threadIdx", "blockIdx"):
@@ -69,3 +73,30 @@ def test_no_call_that_makes_cupy_wait():
     assert not [
         (file, names) for root, names, _, file in uses() if root == "xp" and names[0] in waiting
     ]
+
+
+@pytest.mark.filterwarnings("ignore:the fit has not converged")
+def test_steps_multiply_only_where_cupy_can_record_it(monkeypatch):
+    strict = pytest.importorskip("array_api_strict")
+    rng, steps = np.random.default_rng(0), set()
+    X, labels = strict.asarray(rng.random((40, 3))), np.arange(40) % 3
+    matmul, loop = type(X).__matmul__, Backend.loop
+
+    def guarded(backend, step, *arguments):
+        steps.add(step)
+        with monkeypatch.context() as patch:
+            patch.setattr(type(X), "__matmul__", lambda a, b: pytest.fail("use backend.product"))
+            return loop(backend, step, *arguments)
+
+    monkeypatch.setattr(Backend, "product", lambda _, a, b: matmul(a, b))
+    monkeypatch.setattr(Backend, "loop", guarded)
+    descent = {"solver": "gradient", "max_iter": 2}
+    for model in (
+        models.LeastSquaresClassifier(**descent),
+        models.LeastSquaresClassifier(**descent, batch_size=8, alpha=1, degree=2),
+        models.LogisticRegression(**descent),
+        models.MLPClassifier(max_iter=2),
+    ):
+        model.fit(X, labels, 1 + labels)
+    models.least_squares(X[None, ...], X[:, 0], **descent)
+    assert len(steps) == 3  # quadratic, logistic, and the one that feeds batches

@@ -32,6 +32,7 @@ CALLS = {
     "deskew double": lambda: features.deskew(GREY / 255),
     "raw": lambda: features.raw_moments(GREY),
     "directions": lambda: features.direction_histograms(GREY, 5, (2, 3), deskew=False),
+    "directions wide": lambda: features.direction_histograms(np.tile(GREY, 2), 3, deskew=False),
     "directions double": lambda: features.direction_histograms(GREY / 9, 2, (1, 1), deskew=False),
     "shape": lambda: np.stack(features.shape_features(GREY)),
     "shape float": lambda: np.stack(features.shape_features(GREY / np.float32(255), threshold=0.1)),
@@ -48,7 +49,7 @@ def call(request, monkeypatch):
     return factory, spec, images[0].ravel(), expected.ravel()
 
 
-@pytest.mark.parametrize("lanes", [1, 4, 16])
+@pytest.mark.parametrize("lanes", [1, 4, 16, 64])
 def test_lanes_in_any_order(call, lanes):
     factory, spec, image, expected = call
     kernel = factory(Ops(np.sqrt, abs, np.floor, lambda fn: fn), spec)

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -175,7 +174,8 @@ def test_text(kind, tmp_path):
         if kind in ("list", "objects"):
             rows = [list(row) for row in zip(size, colour, strict=True)]
             return rows if kind == "list" else np.array(rows, dtype=object)
-        frame = (pl if kind == "polars" else pd).DataFrame({"size": size, "colour": colour})
+        library = pytest.importorskip("polars") if kind == "polars" else pd
+        frame = library.DataFrame({"size": size, "colour": colour})
         if kind == "categorical":
             return frame.astype({"colour": "category"})
         return frame.convert_dtypes() if kind == "nullable" else frame

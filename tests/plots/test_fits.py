@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
@@ -83,10 +82,10 @@ def test_a_long_equation_stays_inside_the_figure():
     assert title.get_window_extent().width < figure.bbox.width
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_column_names_are_labels_and_stay_text(frame):
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_column_names_are_labels_and_stay_text(library):
     X, y = table(30, 2)
-    X = frame({r"$\broken{ $": X[:, 0], "US$": X[:, 1]})
+    X = pytest.importorskip(library).DataFrame({r"$\broken{ $": X[:, 0], "US$": X[:, 1]})
     figure, page = drawn(LinearRegression(), X, pd.Series(y, index=y), target="$y$"), io.StringIO()
     figure.savefig(page, format="svg")  # as mathematics, the first name would not parse
     assert figure.axes[0].get_ylabel() == r"US\$"

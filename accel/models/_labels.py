@@ -1,0 +1,104 @@
+"""Class labels: checking them, and turning them into places among the sorted classes."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from accel.backends import Array, Backend, namespace_of, on_host, to_numpy
+from accel.backends.base import spans_of
+from accel.models._errors import DataConversionWarning, warn
+from accel.models._inputs import host_rows, require_target
+
+_PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
+_GLANCE = 4096
+
+
+def checked_labels(y: Any, count: int) -> np.ndarray:
+    """Class labels as a host vector."""
+    require_target(y)
+    y = to_numpy(y)
+    if y.shape == (count, 1):
+        warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
+        y = y[:, 0]
+    if y.shape != (count,):
+        raise ValueError(f"y has shape {y.shape} but X has {count} rows; need ({count},) labels")
+    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+        if not all(isinstance(label, numbers.Real | np.bool_) for label in y):
+            raise ValueError("y has missing labels, or mixes text and numbers; need one kind")
+        y = np.array(y.tolist())
+    if y.dtype.kind == "f":
+        if not np.isfinite(y).all():
+            raise ValueError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
+        if (y != np.rint(y)).any():
+            raise ValueError(
+                "Unknown label type: y is continuous, but a classifier needs classes (whole "
+                "numbers or text); for a quantity use a regression model"
+            )
+    return y
+
+
+def encode(backend: Backend, y: Any, count: int, classes: Any = None) -> tuple[np.ndarray, Array]:
+    """The sorted classes, and each label's place among them, in an integer type.
+
+    Labels that run 0, 1, 2, ... are their own places, and are neither copied nor moved.
+    """
+    if on_host(y) or y.shape != (count,):
+        y = checked_labels(y, count)
+    if classes is None and (own := _own_places(backend, y)) is not None:
+        if own.dtype != bool:
+            return own, y
+        return own, y.view("uint8") if on_host(y) else backend.astype(y, "uint8")
+    y = y if on_host(y) else checked_labels(y, count)
+    known = distinct(y) if classes is None else np.unique(to_numpy(classes))
+    codes = np.empty(count, np.min_scalar_type(len(known)))
+    spans = spans_of(count, _PIECE)
+    if classes is None and (ends := _narrow_range(known)):  # a table is quicker than a search
+        table = np.searchsorted(known, np.arange(ends[0], ends[1] + 1)).astype(codes.dtype)
+        for span in spans:
+            codes[span] = table.take(y[span].astype("intp") - ends[0])
+    else:
+        for span in spans:
+            codes[span] = _places(known, y[span])
+    return known, codes
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """`numpy.unique` of a vector. Near whole numbers are counted, which is many times quicker."""
+    ends = _narrow_range(values)
+    if ends is None:
+        return np.unique(values)
+    pieces = (values[span].astype("intp") - ends[0] for span in spans_of(len(values), _PIECE))
+    counts = sum(np.bincount(piece, minlength=ends[1] - ends[0] + 1) for piece in pieces)
+    return (np.flatnonzero(counts) + ends[0]).astype(values.dtype)
+
+
+def _narrow_range(values: np.ndarray) -> tuple[int, int] | None:
+    if values.dtype.kind not in "bui" or not len(values):
+        return None
+    low, high = int(values.min()), int(values.max())
+    return (low, high) if high - low < _PIECE and high < 2**31 else None
+
+
+def _own_places(backend: Backend, y: Array) -> np.ndarray | None:
+    """The classes, if a glance at the labels shows 0, 1, 2, ... and there are no others."""
+    dtype, xp = backend.dtype_of(y), namespace_of(y)
+    if dtype.kind not in "bui":
+        return None
+    seen = np.unique(host_rows(backend, y, slice(0, None, y.shape[0] // _GLANCE + 1)))
+    if not len(seen) or (seen[0], seen[-1]) != (0, len(seen) - 1):
+        return None
+    if dtype.kind == "b":
+        return seen if len(seen) == 2 else None
+    return seen if int(xp.max(y)) < len(seen) and int(xp.min(y)) == 0 else None
+
+
+def _places(known: np.ndarray, y: np.ndarray) -> np.ndarray:
+    comparable = (y.dtype.kind in "OUS") == (known.dtype.kind in "OUS")
+    codes = np.searchsorted(known, y) if comparable else np.zeros(len(y), "intp")
+    for strange in y[known[np.minimum(codes, len(known) - 1)] != y][:1].tolist():
+        raise ValueError(
+            f"y has the label {strange!r}, which is not among the classes {known.tolist()}; "
+            "name every class in `classes` at the first partial_fit"
+        )
+    return codes
