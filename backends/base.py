@@ -24,8 +24,8 @@ class BackendError(RuntimeError):
 class Backend(Library):
     """A library, with the portable form of each way to run work on it."""
 
-    # Working memory of one block: about one core's cache.
-    block_bytes = 2 << 20
+    # Working memory of one block: within the cache, yet long beside handing over Python's lock.
+    block_bytes = 4 << 20
     # Steps of an iterative solver between two looks at its state; a look waits for the device.
     steps_per_look = 1
 
@@ -103,7 +103,7 @@ class Backend(Library):
         `fn` returns one array, with a row for each row that it is given. `consts` are on the
         device already. The result is where the caller keeps data.
         """
-        run, spans = self.jit(fn, spec), spans_of(batch[0].shape[0], rows)
+        run, spans = self.jit(fn, spec), self._spans(batch[0].shape[0], rows)
 
         def compute(span: slice) -> Array:
             return run(*self._blocks(batch, span, rows), *consts)
@@ -163,7 +163,7 @@ class Backend(Library):
                 totals = self._accumulate(totals, parts)
             return self.fetch(totals)
 
-        first, *others = self._share_out(gather, spans_of(count, rows))
+        first, *others = self._share_out(gather, self._spans(count, rows))
         for totals in others:
             first = [a + b for a, b in zip(first, totals, strict=True)]
         return tuple(first)
@@ -182,6 +182,9 @@ class Backend(Library):
         if self.resident:
             return self.xp.empty(shape, dtype=self.native(dtype), device=self.device)
         return np.empty(shape, dtype)
+
+    def _spans(self, count: int, rows: int) -> list[slice]:
+        return spans_of(count, rows)
 
     def _blocks(self, batch: Sequence[Array | None], span: slice, rows: int) -> list[Array | None]:
         return [None if x is None else self.asarray(x[span, ...]) for x in batch]

@@ -10,8 +10,9 @@ from accel.backends.base import Backend, BlockFunction, spans_of
 from accel.backends.library import Array, DTypeLike
 from accel.backends.threads import one_ahead, share_out, single_threaded_blas, worker_count
 
-_NARROW = 24
-_SLAB = 64
+_NARROW, _WIDE = 7, 48  # columns
+_SLAB = 64  # rows
+_LONG_SLAB = 256
 _CALL_PIXELS = 20_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
@@ -50,20 +51,35 @@ class NumpyBackend(Backend):
         return x.astype(dtype, order="C", copy=False)
 
     def shifted(self, x: Array, shift: Array) -> Array:
-        # NumPy's inner loops are slow along short rows, so a narrow matrix goes column by column.
-        narrow = x.shape[1] <= _NARROW
-        return np.subtract(x, shift, dtype=shift.dtype, order="F" if narrow else "K")
+        # NumPy's inner loops are slow along short rows. So a narrow matrix goes column by column,
+        # and one of middling width is taken as fewer, longer rows.
+        (count, width), dtype = x.shape, shift.dtype
+        if (
+            not (_NARROW < width <= 2 * _WIDE and _is_tall(x) and x.flags.c_contiguous)
+            or shift.ndim > 1
+        ):
+            return np.subtract(x, shift, dtype=dtype, order="F" if width <= _NARROW else "K")
+        result, whole = np.empty(x.shape, dtype), count // _SLAB * _SLAB
+        source, target = (a[:whole].reshape(-1, _SLAB * width) for a in (x, result))
+        np.subtract(source, shift[None].repeat(_SLAB, 0).ravel(), out=target, dtype=dtype)
+        np.subtract(x[whole:], shift, out=result[whole:], dtype=dtype)
+        return result
 
     def column_sums(self, x: Array) -> Array:
         # Across rows that lie one after another, BLAS is several times quicker than `sum`.
         return np.add.reduce(x) if x.flags.f_contiguous else np.ones(len(x), x.dtype) @ x
 
     def gram(self, x: Array) -> Array:
-        if not 1 < x.shape[1] <= _NARROW or x.shape[0] < 1000:
+        count, width = x.shape
+        if not (1 < width <= (_WIDE if x.flags.c_contiguous else _WIDE // 2) and _is_tall(x)):
             return x.T @ x
-        # BLAS's symmetric product is slow on narrow matrices; an unequal pair avoids it.
-        result = np.empty((x.shape[1],) * 2, x.dtype)
-        result[:-1] = x.T[:-1] @ x
+        # BLAS's symmetric product is slow on narrow matrices. An unequal pair avoids it, and slabs
+        # avoid the repacking that `_suits_slabs` describes.
+        slab = min(count, _LONG_SLAB * (16 if width <= _NARROW else 1))
+        whole, result = count // slab * slab, np.empty((width, width), x.dtype)
+        slabs, rest = x[:whole].reshape(-1, slab, width), x[whole:]
+        np.add.reduce(slabs.mT[:, :-1] @ slabs, out=result[:-1])
+        result[:-1] += rest.T[:-1] @ rest
         result[-1, :-1], result[-1, -1] = result[:-1, -1], x[:, -1] @ x[:, -1]
         return result
 
@@ -138,11 +154,25 @@ class NumpyBackend(Backend):
         fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
         return state
 
+    def _spans(self, count: int, rows: int) -> list[slice]:
+        """The same number of blocks for each worker, so that none waits for another."""
+        blocks = -(-count // rows)
+        if blocks > 1:
+            workers = min(worker_count(), blocks)
+            even = -(-count // (-(-blocks // workers) * workers))
+            rows = min(rows, -(-even // _SLAB) * _SLAB)
+        return spans_of(count, rows)
+
     def _deliver(self, result: Array, count: int) -> Array:
         return np.ascontiguousarray(result)
 
     def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
         return share_out_in_scope(self, work, spans)
+
+
+def _is_tall(x: np.ndarray) -> bool:
+    """Whether there are enough rows to repay a few more calls."""
+    return len(x) >= 1000
 
 
 def _suits_slabs(x: np.ndarray, thin: int) -> bool:

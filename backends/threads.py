@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from accel.backends.base import BackendError
 
 T = TypeVar("T")
@@ -72,6 +74,9 @@ def _pool() -> Any:
 
     with _shared.lock:
         if _shared.pool is None:
+            # glibc keeps freed memory only up to twice the largest allocation that it has seen
+            # freed. Until it sees one like this, every block's temporaries are new pages.
+            np.empty(30 << 20, "uint8")
             _shared.pool = ThreadPoolExecutor(max(worker_count(), os.cpu_count() or 1), "accel")
         return _shared.pool
 

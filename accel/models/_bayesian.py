@@ -87,8 +87,9 @@ class BayesianRegression(PolynomialRegressor):
         """Fit to `X` of shape `(samples, features)` and one target `y`."""
         with training_rows(X, y, sample_weight, "numbers") as rows:
             terms, intercept = self._problem(rows)
-            if not (is_wide(rows, terms) and self._infer_wide(rows, terms, intercept)):
-                self._infer(rows, gather(rows, terms, centred=intercept), intercept, again=True)
+            with rows.host_algebra(terms.size):
+                if not (is_wide(rows, terms) and self._infer_wide(rows, terms, intercept)):
+                    self._infer(rows, gather(rows, terms, centred=intercept), intercept, again=True)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -82,16 +82,16 @@ class _LeastSquares(Estimator):
         with training_rows(X, y, sample_weight, self._target) as rows:
             require_two_classes(rows)
             terms, alpha, intercept = self._problem(rows)
-            if self.solver == "gradient":
-                self._descend(rows, terms, alpha, intercept, callback)
-            elif is_wide(rows, terms):
-                solution, missed, squares, rank = solve_wide(rows, alpha, intercept)
-                self._keep(
-                    rows, solution, None, **self._quality(rows, rows.count(), missed, squares, rank)
-                )
-            else:
-                factor = self._factor(rows, terms, alpha, intercept)
-                self._keep_solved(rows, factor, *solve_normal(factor, rows))
+            with rows.host_algebra(terms.size):
+                if self.solver == "gradient":
+                    self._descend(rows, terms, alpha, intercept, callback)
+                elif is_wide(rows, terms):
+                    solution, missed, squares, rank = solve_wide(rows, alpha, intercept)
+                    quality = self._quality(rows, rows.count(), missed, squares, rank)
+                    self._keep(rows, solution, None, **quality)
+                else:
+                    factor = self._factor(rows, terms, alpha, intercept)
+                    self._keep_solved(rows, factor, *solve_normal(factor, rows))
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:

@@ -82,7 +82,7 @@ class LogisticRegression(LogitClassifier):
         strength = 0.0 if unpenalised else 1 / _inputs.number("C", self.C, above=True)
         max_iter = 10_000 if self.solver == "gradient" else 1000
         max_iter = max_iter if self.max_iter is None else _inputs.whole("max_iter", self.max_iter)
-        with training_rows(X, y, sample_weight, "labels") as rows:
+        with training_rows(X, y, sample_weight, "labels") as rows, rows.host_algebra(rows.width):
             require_two_classes(rows)
             if self.class_weight is not None:
                 rows.weigh(_with_class_weights(rows, self.class_weight))

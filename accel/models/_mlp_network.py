@@ -13,6 +13,7 @@ import numpy as np
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._estimator import map_rows
+from accel.models._rows import one_hot
 from accel.models._softmax import cross_entropy
 
 
@@ -54,8 +55,7 @@ def _errors(
     outputs = backend.packed(backend.product(last, layers[-2]).T, backend.dtype_of(last))
     outputs += layers[-1][:, None]
     if design.classes:
-        hot = backend.arange(design.classes, "int32")[:, None] == backend.astype(Y, "int32")
-        return cross_entropy(backend, outputs, hot)
+        return cross_entropy(backend, outputs, one_hot(backend, Y, design.classes).T)
     outputs -= Y.T
     return backend.xp.sum(outputs * outputs, axis=0) / 2, outputs
 

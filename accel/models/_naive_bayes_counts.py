@@ -58,7 +58,7 @@ def gather_counts(
     rows: Rows, discrete: Sequence[int], edges: dict[int, np.ndarray]
 ) -> list[CountedColumn]:
     """Count each class's rows in each category and bin. The result is in column order."""
-    found = dict(zip(discrete, rows.distinct(discrete), strict=True)) if discrete else {}
+    found = dict(zip(discrete, rows.candidates(discrete), strict=True)) if discrete else {}
     for column, values in found.items():
         if np.abs(values).max(initial=0) >= 2**53:
             raise ValueError(
@@ -92,7 +92,7 @@ def gather_counts(
 def _with_counts(column: CountedColumn, counts: np.ndarray) -> CountedColumn:
     if column.binned:
         return replace(column, counts=counts)
-    seen = counts.any(axis=0)  # not only in rows of weight zero
+    seen = counts.any(axis=0)  # in some row that carries weight
     return replace(column, values=column.values[seen], counts=counts[:, seen])
 
 

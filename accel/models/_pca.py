@@ -69,7 +69,7 @@ class PCA(Estimator):
 
         `y` is ignored. A weight counts as that many rows.
         """
-        with training_rows(X, None, sample_weight, None) as rows:
+        with training_rows(X, None, sample_weight, None) as rows, rows.host_algebra(rows.width):
             many = rows.in_memory and rows.width >= _MANY_INPUTS
             most = min(rows.count(), rows.width) if rows.in_memory else rows.width
             self._check_options(most, "the fewer of X's samples and features")

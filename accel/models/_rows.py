@@ -1,19 +1,19 @@
 """Training data, as something that can be sampled and summed over in blocks."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
 import numpy as np
 
-from accel.backends import Array, Backend, BlockFunction, computing, on_host, to_numpy
-from accel.backends.base import spans_of
+from accel.backends import Array, Backend, BlockFunction, computing, namespace_of, to_numpy
 from accel.backends.dask_arrays import is_dask
+from accel.backends.threads import single_threaded_blas, worker_count
 from accel.models import _inputs
 from accel.models._labels import distinct, encode
 
 _SAMPLE_ROWS = 63
-_VALUES_AT_ONCE = 1 << 22
+_NEAR = 32  # whole numbers so close together are not worth telling from those between them
 
 
 class Rows:
@@ -63,19 +63,15 @@ class Rows:
         hot = Y if self.classes is None else Y[:, None] == np.arange(self.targets)
         return X, np.asarray(hot, "float64")
 
-    def distinct(self, columns: Sequence[int]) -> list[np.ndarray]:
-        """The sorted values of each of these columns, NaN left out, on the host."""
-        found = []
-        for span in spans_of(len(columns), max(1, _VALUES_AT_ONCE // max(self.X.shape[0], 1))):
-            index = np.array(columns[span], "int32")
-            if on_host(self.X):
-                group = self.X[:, index]
-            else:
-                group = to_numpy(self.backend.xp.take(self.X, self.backend.asarray(index), axis=1))
-            found += [
-                distinct(column).astype("float64") for column in np.ascontiguousarray(group.T)
-            ]
-        return [values[~np.isnan(values)] for values in found]
+    def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
+        """Sorted values, on the host, that include all but NaN in each of these columns."""
+        found, xp = {}, namespace_of(self.X)
+        if self.dtype.kind in "iu" and self.X.shape[0]:  # two quick passes may settle them all
+            low, high = (to_numpy(end(self.X, axis=0)).tolist() for end in (xp.min, xp.max))
+            near = [k for k in columns if high[k] - low[k] < _NEAR]
+            found = {k: np.arange(low[k], high[k] + 1) for k in near}
+        found |= {k: distinct(to_numpy(self.X[:, k]).copy()) for k in columns if k not in found}
+        return [found[k][~np.isnan(found[k])].astype("float64") for k in columns]
 
     def total(
         self,
@@ -97,6 +93,17 @@ class Rows:
         rows = backend.block_rows(row_bytes, min_rows)
         return backend.sum_blocks(fn, spec, [self.X, self.Y], self.weights, on_device, rows=rows)
 
+    def host_algebra(self, size: int) -> AbstractContextManager[None]:
+        """Hold this while a fit turns between passes and host matrices of `size` by `size`.
+
+        BLAS's threads spin for a while after each use, and take cores from the next pass. So they
+        are woken only for matrices that are large, and large beside the passes.
+        """
+        tall = (
+            self.in_memory and not self.backend.is_gpu and self.count() > 4 * size * worker_count()
+        )
+        return single_threaded_blas() if size > 16 and (size < 256 or tall) else nullcontext()
+
     def refuse_non_finite(self, first_row: int = 0) -> None:
         _inputs.refuse_non_finite(self.backend, first_row, X=self.X)
         if self.Y is not None and self.classes is None:
@@ -116,7 +123,8 @@ class Source:
 
 
 def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
-    return backend.astype(codes, "int32")[:, None] == backend.arange(classes, "int32")
+    """`(rows, classes)` booleans, made a class at a time, which is quicker."""
+    return (backend.arange(classes, "int32")[:, None] == backend.astype(codes, "int32")).T
 
 
 def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: Any) -> Any:

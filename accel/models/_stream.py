@@ -179,8 +179,10 @@ class _PiecewiseRows(Rows):
     def sample(self, *size: int) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
         return self._first.sample(*size)
 
-    def distinct(self, columns: Sequence[int]) -> list[np.ndarray]:
-        return self._reduce(partial(Rows.distinct, columns=columns), partial(_pairwise, np.union1d))
+    def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
+        return self._reduce(
+            partial(Rows.candidates, columns=columns), partial(_pairwise, np.union1d)
+        )
 
     def total(
         self,
