@@ -6,7 +6,7 @@ import numpy as np
 
 from accel.backends import to_numpy
 from accel.models import _inputs
-from accel.models._labels import checked_labels
+from accel.models._labels import checked_labels, distinct, is_text, places
 
 __all__ = [
     "Subsampling",
@@ -56,7 +56,9 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
     `labels` lists the classes in order; by default they are all that occur, sorted.
     """
     actual, predicted = _pair(y_true, y_pred)
-    labels = np.union1d(actual, predicted) if labels is None else _vector("labels", labels)
+    labels = _vector(
+        "labels", np.union1d(distinct(actual), distinct(predicted)) if labels is None else labels
+    )
     count = len(labels)
     if count > MOST_CLASSES:
         raise ValueError(f"there are {count:,} classes; the limit is {MOST_CLASSES:,}")
@@ -82,7 +84,7 @@ def true_class_probability(y_true: Any, probabilities: Any, labels: Any = None) 
     if not (table.min(initial=0) >= 0 and table.max(initial=0) <= 1 + 1e-6):
         raise ValueError("probabilities has a value outside 0 to 1; pass predict_proba's result")
     if labels is None:
-        labels = np.unique(actual)
+        labels = distinct(actual)
         if len(labels) < table.shape[1] and np.isin(labels, np.arange(table.shape[1])).all():
             labels = np.arange(table.shape[1])
     labels = _vector("labels", labels)
@@ -193,22 +195,14 @@ def _pair(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
     actual, predicted = _vector("y_true", y_true), _vector("y_pred", y_pred)
     if len(actual) != len(predicted):
         raise ValueError(f"y_true has {len(actual)} labels but y_pred has {len(predicted)}")
-    if _is_text(actual) != _is_text(predicted):
+    if is_text(actual) != is_text(predicted):
         raise ValueError("one of y_true and y_pred is text and the other numbers; need one kind")
     return actual, predicted
 
 
-def _is_text(labels: np.ndarray) -> bool:
-    return labels.dtype.kind in "OUS"
-
-
 def _places(name: str, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each value's place in `labels`, which need not be sorted."""
-    if len(np.unique(labels)) < len(labels):
+    ordered, order = np.unique(labels, return_index=True)
+    if len(ordered) < len(labels):
         raise ValueError("labels names a class twice; need each class once")
-    order, found = np.argsort(labels), np.zeros(len(values), "intp")
-    if _is_text(values) == _is_text(labels):
-        found = order[np.minimum(np.searchsorted(labels[order], values), len(labels) - 1)]
-    for strange in values[labels[found] != values][:1].tolist():
-        raise ValueError(f"{name} has the label {strange!r}, which is not in labels")
-    return found
+    return order.astype("int32").take(places(name, values, ordered, "labels"))

@@ -1,6 +1,6 @@
 """How a backend runs work: compiled, in loops, and over blocks of a batch."""
 
-import threading
+from _thread import allocate_lock
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -110,7 +110,7 @@ class Backend(Library):
 
         if out is None and len(spans) == 1:
             return self._deliver(compute(spans[0]), spans[0].stop)
-        allocating = threading.Lock()
+        allocating = allocate_lock()
 
         def fill(share: Sequence[slice]) -> None:
             nonlocal out

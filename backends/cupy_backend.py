@@ -39,7 +39,8 @@ def _in_two_stages(
 
 _XP = SimpleNamespace(**vars(cupy_namespace))
 _XP.sum, _XP.min, _XP.max = (partial(_in_two_stages, f) for f in (cupy.sum, cupy.min, cupy.max))
-_XP.vecdot = lambda a, b: _XP.sum(a * b, axis=-1)  # array-api-compat's is a stack of tiny products
+# array-api-compat's is a stack of tiny matrix products.
+_XP.vecdot = lambda a, b, axis=-1: _XP.sum(a * b, axis=axis)
 
 
 class CupyBackend(Backend):

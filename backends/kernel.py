@@ -16,6 +16,7 @@ A constant may choose between statements (`if`), but not between values (`a if c
 """
 
 import os
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,23 +49,24 @@ class Kernel(NamedTuple):
 KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
 
 # The array form serves a geometry until it has spent about the time that loading a kernel takes.
-_PIXELS_TO_REPAY = 5_000_000
+# Work is counted in pixels of HOG. Most of that time goes to importing Numba.
+_WORK_TO_REPAY, _WORK_TO_IMPORT = 5_000_000, 15_000_000
 _MOST_GEOMETRIES = 4096
-_pixels_seen: dict[Hashable, int] = {}
+_work_seen: dict[Hashable, int] = {}
 
 
 def enabled() -> bool:
     return os.environ.get("ACCEL_KERNELS") != "0"
 
 
-def repays_compiling(key: Hashable, pixels: int) -> bool:
+def repays_compiling(key: Hashable, work: int) -> bool:
     """Count this much more work for a kernel, and say whether it is time to compile it."""
     if os.environ.get("ACCEL_KERNELS") == "always":
         return True
-    if len(_pixels_seen) > _MOST_GEOMETRIES:
-        _pixels_seen.clear()
-    seen = _pixels_seen[key] = _pixels_seen.get(key, 0) + pixels
-    return seen >= _PIXELS_TO_REPAY
+    if len(_work_seen) > _MOST_GEOMETRIES:
+        _work_seen.clear()
+    seen = _work_seen[key] = _work_seen.get(key, 0) + work
+    return seen >= _WORK_TO_REPAY + _WORK_TO_IMPORT * ("numba" not in sys.modules)
 
 
 def fuse(stages: Sequence[Stage], function: Callable[[Any], Any], sync: Callable[[], Any]) -> Stage:

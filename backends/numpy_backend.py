@@ -13,7 +13,7 @@ from accel.backends.threads import one_ahead, share_out, single_threaded_blas, w
 _NARROW, _WIDE = 7, 48  # columns
 _SLAB = 64  # rows
 _LONG_SLAB = 256
-_CALL_PIXELS = 20_000  # what an array form could compute in the time that starting it takes
+_CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
 
@@ -22,6 +22,9 @@ class NumpyBackend(Backend):
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")
+        # glibc keeps freed memory only up to twice the largest allocation that it has seen freed.
+        # Until it sees one like this, never touched, every block's temporaries are new pages.
+        np.empty(30 << 20, "uint8")
 
     def describe(self) -> str:
         return f"cpu ({worker_count()} threads)"
@@ -136,7 +139,8 @@ class NumpyBackend(Backend):
     ) -> Array | None:
         if not kernel.enabled() or images.dtype == "float16":  # Numba has no such type
             return None
-        if not kernel.repays_compiling((factory, spec, images.dtype), images.size + _CALL_PIXELS):
+        work = images.size * getattr(spec, "cost", 1) + _CALL_PIXELS
+        if not kernel.repays_compiling((factory, spec, images.dtype), work):
             return None
         from accel.backends.kernel_cpu import launch
 
@@ -146,8 +150,8 @@ class NumpyBackend(Backend):
         self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array
     ) -> tuple[Array, ...]:
         fusable = len(state) == 3 and all(x.flags.c_contiguous for x in (*state, fed))
-        # An element here costs about a tenth of a pixel of a feature.
-        if not (fusable and kernel.enabled() and kernel.repays_compiling(fn, fed.size // 10)):
+        # An element here costs about a quarter of a pixel of a feature.
+        if not (fusable and kernel.enabled() and kernel.repays_compiling(fn, fed.size // 4)):
             return super().update(fn, state, fed, *scalars)
         from accel.backends.kernel_cpu import fused_update
 

@@ -1,13 +1,12 @@
 """The CPU thread pool, and the one owner of BLAS's thread count."""
 
 import os
-import threading
+from _thread import allocate_lock  # `threading` takes as long to import as a first small call
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
-
-import numpy as np
 
 from accel.backends.base import BackendError
 
@@ -33,13 +32,13 @@ class _Shared:
         self.reset()
 
     def reset(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = allocate_lock()
         self.pool: Any = None
-        self.blas_owner = threading.Lock()
+        self.blas_owner = allocate_lock()
 
 
 _shared = _Shared()
-_thread = threading.local()
+_working = ContextVar("accel_working", default=False)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.reset)
 
@@ -74,9 +73,6 @@ def _pool() -> Any:
 
     with _shared.lock:
         if _shared.pool is None:
-            # glibc keeps freed memory only up to twice the largest allocation that it has seen
-            # freed. Until it sees one like this, every block's temporaries are new pages.
-            np.empty(30 << 20, "uint8")
             _shared.pool = ThreadPoolExecutor(max(worker_count(), os.cpu_count() or 1), "accel")
         return _shared.pool
 
@@ -93,17 +89,16 @@ def one_ahead(fetch: Callable[[T], Any], items: Sequence[T]) -> Iterator[Any]:
 @contextmanager
 def on_this_thread() -> Iterator[None]:
     """Keep `share_out` from using the pool."""
-    before, _thread.working = getattr(_thread, "working", False), True
+    token = _working.set(True)
     try:
         yield
     finally:
-        _thread.working = before
+        _working.reset(token)
 
 
 def share_out(work: Callable[[Sequence[T]], Any], items: Sequence[T]) -> list[Any]:
     """Call `work` on one run of `items` per worker, and list the results in order."""
-    nested = getattr(_thread, "working", False)
-    workers = 1 if len(items) < 2 or nested else min(worker_count(), len(items))
+    workers = 1 if len(items) < 2 or _working.get() else min(worker_count(), len(items))
     if workers == 1:
         return [work(items)]
     from concurrent.futures import wait

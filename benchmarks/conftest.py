@@ -118,7 +118,7 @@ def pytest_collection_modifyitems(items):
     # In a sweep, all contenders for one cell run together, while its input is in the cache.
     def cell(item):
         given = item.callspec.params
-        return item.path, given["name"], given.get("feature") or given["work"]
+        return item.path, given["name"], given.get("feature") or given.get("work")
 
     swept = [item for item in items if item.get_closest_marker("sweep")]
     order = {key: k for k, key in enumerate(dict.fromkeys(map(cell, swept)))}

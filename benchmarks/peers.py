@@ -36,6 +36,8 @@ THREADS = sorted({1, worker_count()})
 
 def opencv_hog(size, cell):
     """OpenCV's HOG is another variant (it interpolates votes), and so a peer for speed only."""
+    if not hasattr(opencv(), "HOGDescriptor"):
+        pytest.skip("OpenCV 5 has no HOGDescriptor; install OpenCV 4")
     height, width = (side // cell * cell for side in size)
     square = (cell, cell)
     descriptor = opencv().HOGDescriptor((width, height), (2 * cell, 2 * cell), square, square, 9)

@@ -94,24 +94,31 @@ def best_rate(x, y, rates):
     return rates[np.argmax(power)]
 
 
+def scipy_rates(x):
+    """SciPy searches a narrower band than accel: up to half the mean sampling rate."""
+    return 2 * np.pi / np.ptp(x) * np.arange(1, 1.5 * len(x)) / 3
+
+
+def scipy_sinusoid(x, y):
+    x = x - x.mean()
+    rate = best_rate(x, y, scipy_rates(x))
+    design = np.c_[np.ones(len(x)), np.cos(rate * x), np.sin(rate * x)]
+    return curve_fit(wave, x, y, [*np.linalg.lstsq(design, y)[0], rate])[0]
+
+
 @counts
 def test_sinusoid_scipy(peer, count):
-    """SciPy searches a narrower band than accel: up to half the mean sampling rate."""
     x, y = series(count)
-    x, rates = x - x.mean(), 2 * np.pi / np.ptp(x) * np.arange(1, 1.5 * count) / 3
+    rates = scipy_rates(x)
     if count * len(rates) > MOST_PAIRS:
         some = rates[:20]
         name, share = "lombscargle alone, from 20 frequencies", len(rates) / len(some)
         peer(SINUSOID.format(count), name, lambda: best_rate(x, y, some), scale=share)
-        return
-
-    def fit():
-        rate = best_rate(x, y, rates)
-        design = np.c_[np.ones(count), np.cos(rate * x), np.sin(rate * x)]
-        return curve_fit(wave, x, y, [*np.linalg.lstsq(design, y)[0], rate])[0]
-
-    rate = peer(SINUSOID.format(count), "lombscargle + curve_fit", fit)[-1]
-    assert is_period(2 * np.pi / rate, PERIOD, x)
+    else:
+        found = peer(
+            SINUSOID.format(count), "lombscargle + curve_fit", lambda: scipy_sinusoid(x, y)
+        )
+        assert is_period(2 * np.pi / found[-1], PERIOD, x)
 
 
 def test_finds_the_period_of_200_random_sinusoids(note):

@@ -8,6 +8,7 @@ import pytest
 
 from accel import models
 
+is_classifier = pytest.importorskip("sklearn.base").is_classifier
 linear = pytest.importorskip("sklearn.linear_model")
 bayes = pytest.importorskip("sklearn.naive_bayes")
 networks = pytest.importorskip("sklearn.neural_network")
@@ -80,23 +81,43 @@ WORK = {
         {"MLPRegressor": networks.MLPRegressor(**NETWORK)},
     ),
 }
+# These share their passes with the work above, so a few of the inputs are enough.
+FEW_INPUTS = ("20 x 3", "2,000 x 12", "200,000 x 37", "10,000 x 1,000")
+MORE_WORK = {
+    "LinearRegression.score": WORK["LinearRegression.predict"],
+    "LinearRegression(gradient).fit": (
+        models.LinearRegression(solver="gradient"),
+        {"Ridge(sparse_cg)": linear.Ridge(solver="sparse_cg", tol=1e-8)},
+    ),
+    "LeastSquaresClassifier.predict": WORK["LeastSquaresClassifier.fit"],
+    "BayesianRegression.predict": WORK["BayesianRegression.fit"],
+    "NaiveBayes.score": WORK["NaiveBayes.fit"],
+    "PCA.transform": (models.PCA(3), {"PCA": decomposition.PCA(3)}),
+    "LogisticRegression.predict_proba": WORK["LogisticRegression.fit"],
+    "MLPRegressor.predict": WORK["MLPRegressor.fit"],
+    "MLPClassifier.fit": (
+        models.MLPClassifier(**NETWORK),
+        {"MLPClassifier": networks.MLPClassifier(**NETWORK)},
+    ),
+}
+MORE_WORK["MLPClassifier.predict_proba"] = MORE_WORK["MLPClassifier.fit"]
 # Iterative fits to 20 million rows would take the peers many minutes.
 CELLS = [
     (name, work)
     for name in INPUTS
-    for work in WORK
+    for work in [*WORK, *(MORE_WORK if name in FEW_INPUTS else ())]
     if INPUTS[name][0] < 10**6 or not work.startswith(("MLP", "Logistic"))
 ]
+WORK |= MORE_WORK
 
 
 def call(model, name, work):
     """The function to time, and its arguments."""
     X, y, labels = table(name)
     method = work.partition(".")[2]
-    y = labels if work.startswith(("LeastSquares", "Naive", "Logistic")) else y
-    fn, arrays = (
-        (model.fit, (X, y)) if method == "fit" else (getattr(model.fit(X, y), method), (X,))
-    )
+    y = labels if is_classifier(WORK[work][0]) else y
+    fn = model.fit if method == "fit" else getattr(model.fit(X, y), method)
+    arrays = (X, y) if method in ("fit", "score") else (X,)
     if INPUTS[name][3] != "changing":
         return fn, arrays
     counts = itertools.cycle(10_000 + np.arange(200) * 3821 % 10_000)

@@ -17,6 +17,11 @@ class ShapeSpec(NamedTuple):
     min_size: int
     work_type: np.dtype
 
+    @property
+    def cost(self) -> int:
+        """A pixel of the array form, in pixels of HOG's."""
+        return 10
+
 
 def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
     """The image becomes one line, framed by background, and that line a list of runs. Odd runs are

@@ -2,6 +2,8 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +30,8 @@ def load_mnist(directory: str | os.PathLike[str] | None = None) -> Dataset:
     names: `train-images-idx3-ubyte`, `t10k-labels-idx1-ubyte`, `emnist-digits-test-images-...`.
     """
     folder = _SHIPPED if directory is None else Path(directory)
-    train, test = _read_part(folder, "train"), _read_part(folder, "t10k|test")
+    with ThreadPoolExecutor(2) as pool:
+        train, test = pool.map(partial(_read_part, folder), ("train", "t10k|test"))
     if train[0].shape[1:] != test[0].shape[1:]:
         raise ValueError(
             f"{folder}: the training images are {train[0].shape[1:]} but the test images are "

@@ -3,16 +3,19 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from accel.backends.threads import on_this_thread, share_out
 from accel.data.idx import open_idx
 from accel.data.images import image_files, read_image, to_grey
 
 _NPY_START = b"\x93NUMPY"
 _IDX_STARTS = (b"\x1f\x8b", *(bytes([0, 0, code]) for code in (8, 9, 11, 12, 13, 14)))
+_WORTH_THREADS = 20_000  # pixels
 MOST_PIXELS = 200_000_000  # in one image, about what Pillow accepts
 
 
@@ -68,13 +71,18 @@ def _from_files(path: Path, files: list[Path], shape: tuple[int, int] | None) ->
             )
         return image
 
-    def pieces(step: int) -> Iterator[np.ndarray]:
+    def read(some: list[Path]) -> np.ndarray:
+        if shape is None:
+            # Small files spend their time in Python, where threads only get in each other's way.
+            with on_this_thread() if math.prod(size) < _WORTH_THREADS else nullcontext():
+                return np.concatenate(share_out(lambda own: [unframed(f) for f in own], some))
         from accel.data.framing import read_framed  # needs SciPy, which is slow to import
 
+        return read_framed(some, shape)
+
+    def pieces(step: int) -> Iterator[np.ndarray]:
         step = min(step, 256)  # files are slow to read, and progress should show
-        for start in range(0, len(files), step):
-            some = files[start : start + step]
-            yield read_framed(some, shape) if shape else np.stack([unframed(f) for f in some])
+        return (read(files[start : start + step]) for start in range(0, len(files), step))
 
     return Stack(path, "files", len(files), (size[0], size[1]), pieces, files)
 

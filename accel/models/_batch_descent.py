@@ -8,7 +8,7 @@ from accel.backends import Array, Backend
 from accel.models._batch_plan import make_plan, safe_rate
 from accel.models._descent import Plateau, diverged, epoch, warn_unconverged
 from accel.models._quadratic_descent import DescentOptions, Progress, Watcher
-from accel.models._rows import Rows, one_hot
+from accel.models._rows import Rows, one_hot, require_in_memory
 from accel.models._solution import Solution
 from accel.models._terms import Terms, expand
 
@@ -34,6 +34,7 @@ def descend_in_batches(
     watch: Watcher | None,
 ) -> Progress:
     """Minimise the loss of `descend` on shuffled batches, until it levels off."""
+    require_in_memory(rows, "descent in mini-batches")
     backend, X = rows.backend, rows.X
     count, chosen = X.shape[0], options.learning_rate is None
     batch = min(options.batch_size or count, count)

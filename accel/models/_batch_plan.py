@@ -1,11 +1,12 @@
 """How mini-batch descent scales its inputs, and how long a step is safe."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from accel.backends import Array, Backend
 from accel.backends.numpy_backend import NUMPY
+from accel.models._columns import column_means
 from accel.models._factor import System, factorise
 from accel.models._quadratic_descent import DescentOptions
 from accel.models._rows import Rows
@@ -51,13 +52,7 @@ def make_plan(
     if options.scale:
         basis = Basis.around(terms, sample[:: len(sample) // 32 + 1], intercept)
     y_centre = middle(sample_targets) * centred
-    where = [None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale)]
-    weight, *sums = rows.total(
-        _column_sums, terms, [*where, y_centre], row_bytes=8 * (terms.size + rows.targets)
-    )
-    mean, squares, y_mean, y_squares = (total / weight for total in sums)
-    if not np.isfinite(squares.sum() + y_squares.sum()):
-        rows.explain_non_finite()
+    weight, mean, squares, y_mean, y_squares = column_means(rows, basis, dtype, y_centre)
     y_spread = np.sqrt(np.maximum(y_squares - y_mean**2, 0))
     mean, y_mean = mean * centred, y_mean * centred
 
@@ -77,7 +72,7 @@ def make_plan(
     curvature = _largest_curvature((design - mean) * np.sqrt(pace)) + (pace * stiffness).max()
     first_loss = float((y_squares - y_mean**2).sum()) / 2
     return Plan(
-        basis, dtype, float(weight), mean, y_centre + y_mean, y_spread, first_loss, pace, curvature
+        basis, dtype, weight, mean, y_centre + y_mean, y_spread, first_loss, pace, curvature
     )
 
 
@@ -107,18 +102,6 @@ def safe_rate(
     heaviest = float((lengths if shares is None else lengths * shares).max())
     # Momentum multiplies the step that a single row causes by 1 / (1 - momentum).
     return 1 / (plan.curvature + 1 + heaviest / (batch * (1 - momentum)))
-
-
-def _column_sums(
-    backend: Backend, terms: Terms, X: Array, Y: Array, w: Array | None, *consts: Array
-) -> Any:
-    centre, scale, y_centre = consts
-    w = backend.full((X.shape[0],), 1, "float64") if w is None else w
-    Z, Y = expand(backend, terms, X, centre, scale), backend.shifted(Y, y_centre)
-    narrow = backend.astype(w, backend.dtype_of(Z))
-    sums = narrow @ Z
-    Z *= Z
-    return backend.xp.sum(w), sums, narrow @ Z, w @ Y, w @ (Y * Y)
 
 
 def _row_lengths(backend: Backend, terms: Terms, X: Array, *consts: Array) -> Array:

@@ -12,9 +12,9 @@ from accel.models._bayesian_evidence import Optimum, Precisions
 from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
 from accel.models._bayesian_wide import wide_posterior
 from accel.models._equation import PolynomialRegressor
-from accel.models._errors import AccuracyWarning, DataConversionWarning, warn
+from accel.models._errors import AccuracyWarning, warn
 from accel.models._linear import extended, per_target
-from accel.models._rows import Rows, training_rows
+from accel.models._rows import Rows, require_one_target, training_rows
 from accel.models._scores import r_squared
 from accel.models._solution import Solution
 from accel.models._statistics import Statistics, gather
@@ -116,11 +116,7 @@ class BayesianRegression(PolynomialRegressor):
     def _problem(self, rows: Rows) -> tuple[Terms, bool]:
         """The terms of the highest degree to try, and whether there is an intercept."""
         self._prior()
-        if rows.targets != 1:
-            raise ValueError(f"y has {rows.targets} columns; need one: fit a model to each target")
-        if not rows.flat:
-            warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
-            rows.flat = True
+        require_one_target(rows)
         crossed = bool(_inputs.choice("interactions", self.interactions, False, True))
         if not isinstance(self.degree, str):
             degree = _inputs.whole("degree", self.degree)

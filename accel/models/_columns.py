@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,26 +24,43 @@ class Columns(NamedTuple):
 def describe(rows: Rows, centred: bool = True) -> Columns:
     """One pass over the rows, which refuses NaN and infinity."""
     basis = Basis.around(Terms(rows.width), rows.sample()[0], centred)
-    dtype = np.result_type(rows.dtype, "float32") if basis.scale is None else "float64"
-    where = [None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale)]
-    weight, *sums = rows.total(_block_sums, basis.terms, where, row_bytes=8 * rows.width)
-    mean, squares, unusual = (total / weight for total in sums)
-    if not np.isfinite(squares.sum()):
-        rows.explain_non_finite()
+    dtype = np.result_type(rows.dtype, "float32").name if basis.scale is None else "float64"
+    weight, mean, squares, unusual = column_means(rows, basis, dtype)
     mean = mean * centred
-    return Columns(basis, float(weight), mean, np.maximum(squares - mean**2, 0), unusual)
+    return Columns(basis, weight, mean, np.maximum(squares - mean**2, 0), unusual)
+
+
+def column_means(
+    rows: Rows, basis: Basis, dtype: str, target_centre: np.ndarray | None = None
+) -> tuple[Any, ...]:
+    """The total weight; then the weighted means of each term and of its square; then the same for
+    the targets about `target_centre` or, with none, the share of each term that is not zero."""
+    where = [None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale)]
+    row_bytes = 8 * (basis.terms.size + rows.targets)
+    weight, *sums = rows.total(
+        _block_sums, basis.terms, [*where, target_centre], row_bytes=row_bytes
+    )
+    if not np.isfinite(sum(total.sum() for total in sums)):
+        rows.explain_non_finite()
+    return float(weight), *(total / weight for total in sums)
 
 
 def _block_sums(
-    backend: Backend, terms: Terms, X: Array, Y: Array, weights: Array | None, *where: Array
+    backend: Backend, terms: Terms, X: Array, Y: Array, weights: Array | None, *consts: Array
 ) -> tuple[Array, ...]:
-    Z = expand(backend, terms, X, *where)
+    centre, scale, target_centre = consts
+    Z = expand(backend, terms, X, centre, scale)
     dtype = backend.dtype_of(Z)
-    weights = backend.full((X.shape[0],), 1, dtype) if weights is None else weights
+    weights = backend.full((X.shape[0],), 1, "float64") if weights is None else weights
     narrow = backend.astype(weights, dtype)
-    sums, unusual = narrow @ Z, narrow @ backend.astype(Z != 0, dtype)
+    if target_centre is None:
+        more = [narrow @ backend.astype(Z != 0, dtype)]
+    else:
+        Y = backend.shifted(Y, target_centre)
+        more = [weights @ Y, weights @ (Y * Y)]
+    sums = narrow @ Z
     Z *= Z
-    return backend.xp.sum(weights), sums, narrow @ Z, unusual
+    return backend.xp.sum(weights), sums, narrow @ Z, *more
 
 
 def require_variation(rows: Rows, varies: np.ndarray) -> None:
@@ -52,11 +69,6 @@ def require_variation(rows: Rows, varies: np.ndarray) -> None:
             f"every column of X is constant over its {rows.count()} sample(s); "
             "need at least one input that varies"
         )
-
-
-def require_in_memory(rows: Rows, what: str) -> None:
-    if not rows.in_memory:
-        raise ValueError(f"{what} needs X as one array in memory, not a stream or a Dask array")
 
 
 @contextmanager

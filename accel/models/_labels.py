@@ -51,16 +51,38 @@ def encode(backend: Backend, y: Any, count: int, classes: Any = None) -> tuple[n
         return own, y.view("uint8") if on_host(y) else backend.astype(y, "uint8")
     y = y if on_host(y) else checked_labels(y, count)
     known = distinct(y) if classes is None else np.unique(to_numpy(classes))
-    codes = np.empty(count, np.min_scalar_type(len(known)))
-    spans = spans_of(count, _PIECE)
-    if classes is None and (ends := _narrow_range(known)):  # a table is quicker than a search
-        table = np.searchsorted(known, np.arange(ends[0], ends[1] + 1)).astype(codes.dtype)
-        for span in spans:
+    cure = (
+        f"the classes {known[:50].tolist()}; name every class in `classes` at the first partial_fit"
+    )
+    return known, places("y", y, known, cure)
+
+
+def places(name: str, y: np.ndarray, classes: np.ndarray, among: str) -> np.ndarray:
+    """Each label's place in the sorted `classes`, in the narrowest type. `among` ends the message
+    for a label that has none."""
+
+    def search(values: np.ndarray) -> np.ndarray:
+        if is_text(values) != is_text(classes):
+            return np.full(len(values), len(classes))
+        found = np.minimum(np.searchsorted(classes, values), len(classes) - 1)
+        return np.where(classes[found] == values, found, len(classes))
+
+    codes, ends = np.empty(len(y), np.min_scalar_type(len(classes))), _narrow_range(y)
+    if ends is None:
+        for span in spans_of(len(y), _PIECE):
+            codes[span] = search(y[span])
+    else:  # looking up is several times quicker than searching
+        table = search(np.arange(ends[0], ends[1] + 1))
+        for span in spans_of(len(y), _PIECE):
             codes[span] = table.take(y[span].astype("intp") - ends[0])
-    else:
-        for span in spans:
-            codes[span] = _places(known, y[span])
-    return known, codes
+    if len(y) and codes.max() == len(classes):
+        strange = y[codes.argmax(), None].tolist()[0]
+        raise ValueError(f"{name} has the label {strange!r}, which is not among {among}")
+    return codes
+
+
+def is_text(labels: np.ndarray) -> bool:
+    return labels.dtype.kind in "OUS"
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
@@ -74,7 +96,7 @@ def distinct(values: np.ndarray) -> np.ndarray:
 
 
 def _narrow_range(values: np.ndarray) -> tuple[int, int] | None:
-    if values.dtype.kind not in "bui" or not len(values):
+    if values.dtype.kind not in "bui" or len(values) < _GLANCE:
         return None
     low, high = int(values.min()), int(values.max())
     return (low, high) if high - low < _PIECE and high < 2**31 else None
@@ -91,14 +113,3 @@ def _own_places(backend: Backend, y: Array) -> np.ndarray | None:
     if dtype.kind == "b":
         return seen if len(seen) == 2 else None
     return seen if int(xp.max(y)) < len(seen) and int(xp.min(y)) == 0 else None
-
-
-def _places(known: np.ndarray, y: np.ndarray) -> np.ndarray:
-    comparable = (y.dtype.kind in "OUS") == (known.dtype.kind in "OUS")
-    codes = np.searchsorted(known, y) if comparable else np.zeros(len(y), "intp")
-    for strange in y[known[np.minimum(codes, len(known) - 1)] != y][:1].tolist():
-        raise ValueError(
-            f"y has the label {strange!r}, which is not among the classes {known.tolist()}; "
-            "name every class in `classes` at the first partial_fit"
-        )
-    return codes

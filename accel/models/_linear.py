@@ -1,6 +1,7 @@
 """`LinearRegression` and `LeastSquaresClassifier`: options, choice of solver, fitted attributes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -82,7 +83,8 @@ class _LeastSquares(Estimator):
         with training_rows(X, y, sample_weight, self._target) as rows:
             require_two_classes(rows)
             terms, alpha, intercept = self._problem(rows)
-            with rows.host_algebra(terms.size):
+            in_batches = self.solver == "gradient" and self.batch_size is not None
+            with nullcontext() if in_batches else rows.host_algebra(terms.size):
                 if self.solver == "gradient":
                     self._descend(rows, terms, alpha, intercept, callback)
                 elif is_wide(rows, terms):

@@ -9,15 +9,16 @@ import numpy as np
 
 from accel._stored import stored
 from accel.backends import Array, Backend, to_numpy
+from accel.backends.threads import single_threaded_blas
 from accel.models import _inputs
-from accel.models._columns import require_in_memory, uploaded
+from accel.models._columns import uploaded
 from accel.models._descent import warn_unconverged
 from accel.models._errors import AccuracyWarning, ConvergenceWarning, warn
 from accel.models._logistic_descent import descend
 from accel.models._logistic_frame import Frame, find_frame, wild_inputs
 from accel.models._logistic_loss import LogisticLoss
 from accel.models._minimise import LBFGS, Minimum, Newton, minimise
-from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._rows import Rows, require_in_memory, require_two_classes, training_rows
 from accel.models._softmax import LogitClassifier
 from accel.models._solution import Solution
 
@@ -82,13 +83,14 @@ class LogisticRegression(LogitClassifier):
         strength = 0.0 if unpenalised else 1 / _inputs.number("C", self.C, above=True)
         max_iter = 10_000 if self.solver == "gradient" else 1000
         max_iter = max_iter if self.max_iter is None else _inputs.whole("max_iter", self.max_iter)
-        with training_rows(X, y, sample_weight, "labels") as rows, rows.host_algebra(rows.width):
+        with training_rows(X, y, sample_weight, "labels") as rows:
             require_two_classes(rows)
             if self.class_weight is not None:
                 rows.weigh(_with_class_weights(rows, self.class_weight))
             on_gpu = rows.backend.is_gpu and rows.in_memory
             with uploaded(rows) if on_gpu else nullcontext(rows) as kept:
-                solver, frame = self._plan(kept, find_frame(kept, strength, intercept))
+                with kept.host_algebra(rows.width):
+                    solver, frame = self._plan(kept, find_frame(kept, strength, intercept))
                 loss = LogisticLoss(kept, frame, strength, intercept)
                 x, losses, converged = self._minimise(solver, loss, max_iter)
             separable = unpenalised and _separates(rows, losses[-1])
@@ -141,12 +143,14 @@ class LogisticRegression(LogitClassifier):
             rate = None if rate is None else _inputs.number("learning_rate", rate, above=True)
             momentum = None if momentum is None else _inputs.number("momentum", momentum, below=1)
             return descend(loss, rate, momentum, max_iter, tol)
+        start = loss.start()
         if solver == "newton":
             tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
-            return minimise(loss.with_hessian(), loss.start(), Newton(), max_iter, tol, 1e-15)
-        noise = float(np.finfo(loss.frame.dtype).eps)
-        method = LBFGS(loss.rough_inverse)
-        return minimise(loss.with_gradient, loss.start(), method, max_iter, tol, noise)
+            with loss.rows.host_algebra(len(start)):
+                return minimise(loss.with_hessian(), start, Newton(), max_iter, tol, 1e-15)
+        noise, method = float(np.finfo(loss.frame.dtype).eps), LBFGS(loss.rough_inverse)
+        with single_threaded_blas():  # between its many passes, L-BFGS works only on vectors
+            return minimise(loss.with_gradient, start, method, max_iter, tol, noise)
 
     def _logits(self, backend: Backend, X: Any) -> Array:
         X = self._query(backend, X)

@@ -10,7 +10,7 @@ from accel.models import _inputs
 from accel.models._linear import LinearRegression
 from accel.models._many_descent import descend
 from accel.models._many_normal import Standardised, described, solved
-from accel.models._many_orthogonal import factorised
+from accel.models._many_orthogonal import Factors, factorised
 from accel.models._many_problems import Problems
 from accel.models._terms import Terms
 
@@ -77,17 +77,23 @@ def _surely_singular(problems: Problems) -> bool:
 
 def _solve(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
     table[...] = -1 if _surely_singular(problems) else problems.map(solved)
-    for index, factors in factorised(problems, np.flatnonzero(table[:, -1] < 0)):
+    uneven = np.zeros(len(table), bool)
+
+    def solve(index: np.ndarray, factors: Factors) -> None:
         coef = factors.least_norm(factors.solution())
         table[index] = _rows(coef, factors.means, factors.means[:, -1], factors.rank)
-        _fit_singly(problems, model, index[factors.uneven], table)
+        uneven[index] = factors.uneven
+
+    factorised(problems, np.flatnonzero(table[:, -1] < 0), solve)
+    _fit_singly(problems, model, np.flatnonzero(uneven), table)
 
 
 def _descend(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
     options = model._options()
     system = Standardised.unpacked(np.array(problems.map(described)), problems.size[1])
     # The factors take no part in a step. They bound the excess loss and pick the least norm.
-    careful = list(factorised(problems, np.flatnonzero(system.rank < 0)))
+    careful: list[tuple[np.ndarray, Factors]] = []
+    factorised(problems, np.flatnonzero(system.rank < 0), lambda *found: careful.append(found))
     for index, factors in careful:
         for whole, part in zip(system, factors.standardised(), strict=True):
             whole[index] = part

@@ -1,16 +1,19 @@
 """The careful path, for problems that are singular or nearly so: QR, then the triangle's SVD."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from accel.backends import Array, Backend
 from accel.backends.base import spans_of
+from accel.backends.threads import share_out
 from accel.models._many_normal import Standardised
 from accel.models._many_problems import Problems, centred
 from accel.models._statistics import EPS
 
 _NUMBERS_AT_ONCE = 1 << 23
+_NUMBERS_FOR_A_THREAD = 1 << 15
 # Where dependent inputs differ in scale by more than this, rounding noise could decide which
 # solution has the least norm.
 _EVEN_SCALES = 1e3
@@ -35,10 +38,9 @@ def _triangle(backend: Backend, intercept: bool, X: Array, y: Array, *rest: Arra
 class Factors:
     """The singular values and vectors of some problems' standardised inputs, on the host."""
 
-    def __init__(self, problems: Problems) -> None:
-        table, (m, n) = problems.map(_triangle), problems.size
-        for k in np.flatnonzero(~np.isfinite(table).all(axis=(1, 2)))[:1]:
-            problems.explain_non_finite(int(k))
+    def __init__(self, problems: Problems, table: np.ndarray) -> None:
+        """`table` is `_triangle` of some of the `problems`."""
+        m, n = problems.size
         R, b, self.means = table[:, :-2, :-1], table[:, :-2, -1], table[:, -2]
         self.spread = np.hypot.reduce(b, axis=1, initial=0)
         scale, level = np.hypot.reduce(R, axis=1, initial=0), np.abs(self.means[:, :-1])
@@ -100,9 +102,22 @@ class Factors:
         )
 
 
-def factorised(problems: Problems, index: np.ndarray) -> Iterator[tuple[np.ndarray, Factors]]:
-    """The factors of the problems in `index`, so many at a time."""
+def factorised(
+    problems: Problems, index: np.ndarray, use: Callable[[np.ndarray, Factors], None]
+) -> None:
+    """Call `use` with some of `index` at a time and their factors, on several threads."""
     m, n = problems.size
     each = (m + n * bool(problems.alpha)) * (n + 2)
+
+    def factor(some: np.ndarray, table: np.ndarray, share: Sequence[slice]) -> None:
+        for span in share:
+            with np.errstate(all="ignore"):
+                use(some[span], Factors(problems, table[span]))
+
     for span in spans_of(len(index), max(1, _NUMBERS_AT_ONCE // each)) if len(index) else ():
-        yield index[span], Factors(problems.picked(index[span]))
+        picked = problems.picked(index[span])
+        table = picked.map(_triangle)
+        for k in np.flatnonzero(~np.isfinite(table).all(axis=(1, 2)))[:1]:
+            picked.explain_non_finite(int(k))
+        pieces = spans_of(len(table), max(1, _NUMBERS_FOR_A_THREAD // table[0].size))
+        share_out(partial(factor, index[span], table), pieces)

@@ -106,6 +106,8 @@ def _checked(weights: Any) -> np.ndarray:
 def _joint_shape(
     leading: tuple[int, ...], m: int, name: str, shape: tuple[int, ...]
 ) -> tuple[int, ...]:
+    if shape == (*leading, m):
+        return leading
     pairs = zip(leading[::-1], shape[-2::-1], strict=False)
     if shape[-1:] != (m,) or not all(a == b or 1 in (a, b) for a, b in pairs):
         raise ValueError(
@@ -116,8 +118,9 @@ def _joint_shape(
 
 
 def _stacked(backend: Backend, x: Array, leading: tuple[int, ...], own: tuple[int, ...]) -> Array:
-    xp = np if on_host(x) else backend.xp
-    return xp.reshape(xp.broadcast_to(x, (*leading, *own)), (math.prod(leading), *own))
+    xp, shape = np if on_host(x) else backend.xp, (*leading, *own)
+    x = x if x.shape == shape else xp.broadcast_to(x, shape)
+    return xp.reshape(x, (math.prod(leading), *own))
 
 
 def centred(

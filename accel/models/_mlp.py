@@ -11,12 +11,12 @@ import numpy as np
 from accel._stored import stored
 from accel.backends import Array, Backend, computing, to_numpy
 from accel.models import _inputs
-from accel.models._columns import require_in_memory, uploaded
+from accel.models._columns import uploaded
 from accel.models._estimator import Estimator, Regressor
 from accel.models._mlp_network import Design, Network, float_type, initial_layers
 from accel.models._mlp_scaling import input_scaling, target_scaling, unscaled
 from accel.models._mlp_training import Options, Trained, hold_out, train
-from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._rows import Rows, require_in_memory, require_two_classes, training_rows
 from accel.models._softmax import LogitClassifier
 
 _MOST_WEIGHTS = 1 << 28

@@ -21,6 +21,7 @@ from accel.models._naive_bayes_gaussian import (
     log_likelihood,
 )
 from accel.models._rows import Rows, training_rows
+from accel.models._softmax import softmax
 
 _EDGE_SAMPLE = 4096  # rows from which the edges of bins are taken
 
@@ -186,7 +187,7 @@ class NaiveBayes(Classifier):
         )
 
     def _class_scores(self, backend: Backend, X: Any) -> Array:
-        return self._scores(backend, X, "joint")
+        return self._scores(backend, X, "behind")
 
     def _scores(self, backend: Backend, X: Any, form: str) -> Array:
         self._require_fit()
@@ -223,16 +224,11 @@ class NaiveBayes(Classifier):
 
 
 def _posterior(backend: Backend, spec: Any, X: Array, log_prior: Array, *consts: Array) -> Array:
-    xp, (form, direct, masked, steps) = backend.xp, spec
+    form, direct, masked, steps = spec
     scores = log_likelihood(backend, (direct, masked), X, *consts[:8]) + log_prior
     if steps is not None:
         scores += counts.looked_up(backend, steps, X, *consts[8:])
-    scores -= xp.max(scores, axis=1, keepdims=True)  # which also turns an infinite row into NaN
-    if form == "joint":
-        return scores
-    odds = xp.exp(scores)
-    total = xp.sum(odds, axis=1, keepdims=True)
-    return scores - xp.log(total) if form == "log" else odds / total
+    return softmax(backend, form, scores)
 
 
 def _edges(rows: Rows, bins: dict[int, Any], piece: bool) -> dict[int, np.ndarray]:

@@ -51,7 +51,7 @@ def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarra
     wanted = _WANTED_FLOAT32 if rough else _WANTED
     if small:
         wanted *= _smallest_share(system, solution, size)
-    if factor.error > wanted:
+    if rough or factor.error > wanted:
         return _refine(factor, rows, solution, size, wanted, exact=not rough)
     if (squares < 1e6 * stats.eps * size**2).any():  # a fit so close that the statistics cancel
         squares = _residual_pass(system, rows, solution, None)[2]

@@ -126,10 +126,10 @@ def quadratic_step(
     position, gradient, velocity, before = state
 
     def dot(a: Array, b: Array) -> Array:
-        return xp.sum(a * b, axis=0)
+        return xp.vecdot(a, b, axis=-a.ndim)
 
     def ratio(a: Array, b: Array) -> Array:
-        return xp.where(b > 0, a / xp.where(b > 0, b, 1.0), 0.0)
+        return xp.where(b > 0, a / b, 0.0)
 
     size = dot(gradient, gradient)
     # On a quadratic the best momentum and the best rate have closed forms: conjugate gradients.
@@ -142,7 +142,7 @@ def quadratic_step(
     rate = xp.where(size > enough, live * (ratio(-slope, bend) if tuned else rate), 0.0)
     gradient = gradient + rate * bent
     record = (
-        xp.sum(rate * (slope + rate * bend / 2)),
+        dot(rate, slope + rate * bend / 2),
         xp.max(xp.where(rate > 0, ratio(bend, dot(velocity, velocity)), 0.0)),
         xp.sum(backend.astype(dot(gradient, gradient) > enough, "float64")),
     )

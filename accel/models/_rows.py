@@ -10,6 +10,7 @@ from accel.backends import Array, Backend, BlockFunction, computing, namespace_o
 from accel.backends.dask_arrays import is_dask
 from accel.backends.threads import single_threaded_blas, worker_count
 from accel.models import _inputs
+from accel.models._errors import DataConversionWarning, warn
 from accel.models._labels import distinct, encode
 
 _SAMPLE_ROWS = 63
@@ -175,6 +176,22 @@ def checked_rows(
         Y = Y[:, None] if flat else Y
     weights = _inputs.sample_weights(weights, count, allow_none=piece)
     return Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
+
+
+def require_in_memory(rows: Rows, what: str) -> None:
+    if not rows.in_memory:
+        raise ValueError(
+            f"{what} needs all rows in memory, so X cannot be a Stream or a Dask array; pass a "
+            "NumPy array or a memory-mapped one"
+        )
+
+
+def require_one_target(rows: Rows) -> None:
+    if rows.targets != 1:
+        raise ValueError(f"y has {rows.targets} columns; need one: fit a model to each target")
+    if not rows.flat:
+        warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
+        rows.flat = True
 
 
 def require_two_classes(rows: Rows) -> None:

@@ -9,10 +9,10 @@ import numpy as np
 from accel._stored import stored
 from accel.backends import Array, computing, on_host, to_numpy
 from accel.models import _inputs
-from accel.models._errors import ConvergenceWarning, DataConversionWarning, warn
+from accel.models._errors import ConvergenceWarning, warn
 from accel.models._estimator import Regressor
 from accel.models._linear import per_target
-from accel.models._rows import Rows, training_rows
+from accel.models._rows import Rows, require_in_memory, require_one_target, training_rows
 from accel.models._scores import r_squared
 from accel.models._sinusoidal_band import Band
 from accel.models._sinusoidal_fit import Finder
@@ -182,18 +182,10 @@ def _as_column(X: Any) -> Any:
 
 
 def _read(rows: Rows, options: _Options) -> _Series:
-    if not rows.in_memory:
-        raise ValueError(
-            "X is a Stream or a Dask array, but the search for periods needs every row at once; "
-            "pass arrays that are in memory"
-        )
+    require_in_memory(rows, "the search for periods")
     if rows.width != 1:
         raise ValueError(f"X has {rows.width} features; need one, such as time: pass X[:, [0]]")
-    if rows.targets != 1:
-        raise ValueError(f"y has {rows.targets} columns; need one: fit a model to each target")
-    if not rows.flat:
-        warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
-        rows.flat = True
+    require_one_target(rows)
     rows.refuse_non_finite()
     x, y = (column[:, 0] for column in rows.sample(rows.count()))
     w = np.ones(len(x)) if rows.weights is None else rows.weights[rows.weights > 0]

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from accel.backends import Array, Backend, computing, namespace_of
+from accel.backends import Array, Backend, computing, namespace_of, on_host
+from accel.backends.numpy_backend import NUMPY
 from accel.models._estimator import Classifier
 
 # A class further behind than this adds nothing to any sum, and would breed slow denormal numbers.
@@ -34,6 +35,18 @@ def cross_entropy(backend: Backend, logits: Array, Y: Array) -> tuple[Array, Arr
     return losses, odds
 
 
+def softmax(backend: Backend, form: str, logits: Array) -> Array:
+    """For `(rows, classes)`: each "probability", its "log", or only how far "behind" the best."""
+    xp = backend.xp
+    behind = backend.packed(logits.T, backend.dtype_of(logits))  # sums across long rows are quick
+    behind = behind - xp.max(behind, axis=0)  # which also turns an infinite row into NaN
+    if form == "behind":
+        return behind.T
+    odds = xp.exp(behind)
+    total = xp.sum(odds, axis=0)
+    return (behind - xp.log(total) if form == "log" else odds / total).T
+
+
 class LogitClassifier(Classifier):
     """A classifier whose probabilities are the softmax of its logits."""
 
@@ -49,22 +62,18 @@ class LogitClassifier(Classifier):
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, for each row."""
-        with computing(X=X) as backend:
-            xp, behind = self._behind_the_best(backend, X)
-            odds = xp.exp(behind)
-            odds /= xp.sum(odds, axis=1, keepdims=True)
-            return odds
+        return self._softmax(X, "probability")
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite even where that rounds to zero."""
-        with computing(X=X) as backend:
-            xp, behind = self._behind_the_best(backend, X)
-            return behind - xp.log(xp.sum(xp.exp(behind), axis=1, keepdims=True))
+        return self._softmax(X, "log")
 
-    def _behind_the_best(self, backend: Backend, X: Any) -> tuple[Any, Array]:
-        scores = self._class_scores(backend, X)
-        xp = namespace_of(scores)
-        return xp, scores - xp.max(scores, axis=1, keepdims=True)
+    def _softmax(self, X: Any, form: str) -> Array:
+        with computing(X=X) as backend:
+            scores = self._class_scores(backend, X)
+            backend = NUMPY if on_host(scores) else backend  # too light to be worth a journey
+            rows = backend.block_rows(32 * scores.shape[1])
+            return backend.map_blocks(softmax, form, [scores], rows=rows)
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         logits = self._logits(backend, X)

@@ -53,7 +53,8 @@ class Solution:
 
 def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercept: Array) -> Array:
     X = backend.astype(X, dtype)
-    fitted = X * coef if X.shape[1] == 1 else X @ coef  # BLAS is slow at an outer product
+    # BLAS is slow at an outer product.
+    fitted = X * coef if X.shape[1] == 1 else backend.thin_forward(X, coef.T)
     fitted += intercept
     return fitted
 
@@ -63,4 +64,4 @@ def _centred_form(backend: Backend, spec: Any, X: Array, *consts: Array) -> Arra
     if backend.float64 != "float64":
         X, centre = backend.shifted(X, centre), rest
     design = expand(backend, terms, X, centre, scale if scaled else None)
-    return backend.astype(design @ weights + offset, out_type)
+    return backend.astype(backend.thin_forward(design, weights.T) + offset, out_type)

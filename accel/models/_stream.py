@@ -160,14 +160,6 @@ class _PiecewiseRows(Rows):
         self._layout = replace(layout, shape=(first.width, first.targets), names=names)
         self._count: int | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("X", "Y", "weights"):
-            raise ValueError(
-                "this model, or these options, need all rows in memory, so X cannot be a Stream "
-                "or a Dask array; pass a NumPy array or a memory-mapped one"
-            )
-        raise AttributeError(name)
-
     def _reduce(self, fn: Callable[[Rows], Any], merge: Merge) -> Any:
         return self._source.reduce(partial(self._layout.apply, fn), merge)
 
