@@ -103,7 +103,8 @@ class Library:
         return self.xp.sum(x, axis=0)
 
     def product(self, a: Array, b: Array) -> Array:
-        """`a @ b`. A step of `loop` must multiply this way, or CuPy cannot record it."""
+        """`a @ b`. Use it in a step of `loop`, which CuPy cannot otherwise record, and to sum over
+        the rows of a block, which NumPy cannot otherwise do on several threads."""
         return a @ b
 
     def gram(self, x: Array) -> Array:
@@ -112,7 +113,7 @@ class Library:
 
     def sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
         """The column sums of `x`, and `x.T @ y`."""
-        return self.column_sums(x), x.T @ y
+        return self.column_sums(x), self.product(x.T, y)
 
     def thin_forward(self, x: Array, weights: Array) -> Array:
         """`x @ weights.T`, where `weights` has only a few rows."""

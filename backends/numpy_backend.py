@@ -13,6 +13,7 @@ from accel.backends.threads import one_ahead, share_out, single_threaded_blas, w
 _NARROW, _WIDE = 7, 48  # columns
 _SLAB = 64  # rows
 _LONG_SLAB = 256
+_UNPACKED = 1_000_000  # multiplications
 _CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
@@ -68,22 +69,28 @@ class NumpyBackend(Backend):
         np.subtract(x[whole:], shift, out=result[whole:], dtype=dtype)
         return result
 
+    def product(self, a: Array, b: Array) -> Array:
+        # `@` keeps Python's lock while it makes a small result, however long that takes. `dot`
+        # frees the lock, but would copy a strided operand.
+        return np.dot(a, b) if b.ndim < 3 and a.flags.forc and b.flags.forc else a @ b
+
     def column_sums(self, x: Array) -> Array:
         # Across rows that lie one after another, BLAS is several times quicker than `sum`.
-        return np.add.reduce(x) if x.flags.f_contiguous else np.ones(len(x), x.dtype) @ x
+        return np.add.reduce(x) if x.flags.f_contiguous else np.dot(np.ones(len(x), x.dtype), x)
 
     def gram(self, x: Array) -> Array:
         count, width = x.shape
         if not (1 < width <= (_WIDE if x.flags.c_contiguous else _WIDE // 2) and _is_tall(x)):
-            return x.T @ x
+            return self.product(x.T, x)
         # BLAS's symmetric product is slow on narrow matrices. An unequal pair avoids it, and slabs
         # avoid the repacking that `_suits_slabs` describes.
-        slab = min(count, _LONG_SLAB * (16 if width <= _NARROW else 1))
-        whole, result = count // slab * slab, np.empty((width, width), x.dtype)
-        slabs, rest = x[:whole].reshape(-1, slab, width), x[whole:]
-        np.add.reduce(slabs.mT[:, :-1] @ slabs, out=result[:-1])
-        result[:-1] += rest.T[:-1] @ rest
-        result[-1, :-1], result[-1, -1] = result[:-1, -1], x[:, -1] @ x[:, -1]
+        whole = count // _LONG_SLAB * _LONG_SLAB if x.size * (width - 1) > _UNPACKED else 0
+        slabs, rest = x[:whole].reshape(-1, _LONG_SLAB, width), x[whole:]
+        result = np.empty((width, width), x.dtype)
+        result[:-1] = self.product(rest.T[:-1], rest)
+        if whole:
+            result[:-1] += np.add.reduce(slabs.mT[:, :-1] @ slabs)
+        result[-1, :-1], result[-1, -1] = result[:-1, -1], self.product(x[:, -1], x[:, -1])
         return result
 
     def thin_forward(self, x: Array, weights: Array) -> Array:
@@ -93,7 +100,7 @@ class NumpyBackend(Backend):
 
     def thin_backward(self, errors: Array, x: Array) -> Array:
         if not _suits_slabs(x, errors.shape[1]):
-            return errors.T @ x
+            return self.product(errors.T, x)
         slabs = errors.reshape(-1, _SLAB, errors.shape[1]).mT @ x.reshape(-1, _SLAB, x.shape[1])
         return slabs.sum(axis=0)
 
@@ -182,7 +189,7 @@ def _is_tall(x: np.ndarray) -> bool:
 def _suits_slabs(x: np.ndarray, thin: int) -> bool:
     """OpenBLAS repacks its operands, which doubles the cost of a thin product, unless the product
     takes under a million multiplications. Slabs of rows stay below that."""
-    fits = thin > 1 and x.shape[1] * thin * _SLAB <= 1_000_000 < x.size * thin
+    fits = thin > 1 and x.shape[1] * thin * _SLAB <= _UNPACKED < x.size * thin
     return fits and len(x) % _SLAB == 0 and x.flags.c_contiguous
 
 

@@ -54,13 +54,13 @@ def _block_sums(
     weights = backend.full((X.shape[0],), 1, "float64") if weights is None else weights
     narrow = backend.astype(weights, dtype)
     if target_centre is None:
-        more = [narrow @ backend.astype(Z != 0, dtype)]
+        more = [backend.product(narrow, backend.astype(Z != 0, dtype))]
     else:
         Y = backend.shifted(Y, target_centre)
-        more = [weights @ Y, weights @ (Y * Y)]
-    sums = narrow @ Z
+        more = [backend.product(weights, x) for x in (Y, Y * Y)]
+    sums = backend.product(narrow, Z)
     Z *= Z
-    return backend.xp.sum(weights), sums, narrow @ Z, *more
+    return backend.xp.sum(weights), sums, backend.product(narrow, Z), *more
 
 
 def require_variation(rows: Rows, varies: np.ndarray) -> None:

@@ -199,12 +199,15 @@ def _block_hessian(
     loss, counted = weighted(backend, losses, errors, shares)
     # In the logits the Hessian is p (1 - p) on the diagonal, and -p q elsewhere.
     bend = xp.abs(counted) * (1 - xp.abs(errors))
-    diagonal = xp.reshape(bend[:, None, :] * Z, (logits * size, -1)) @ Z.T
+    diagonal = backend.product(xp.reshape(bend[:, None, :] * Z, (logits * size, -1)), Z.T)
+    gradient = backend.product(counted, Z.T)
     if logits == 1:
-        return loss, counted @ Z.T, diagonal
+        return loss, gradient, diagonal
     p = errors + backend.astype(Y.T, "float64")
     p = p if shares is None else p * xp.sqrt(shares)
     each = xp.reshape(p[:, None, :] * Z, (logits * size, -1))
     place = backend.arange(logits * size, "int32") // size
-    hessian = xp.where(place[:, None] == place, xp.tile(diagonal, (1, logits)), -(each @ each.T))
-    return loss, counted @ Z.T, hessian
+    hessian = xp.where(
+        place[:, None] == place, xp.tile(diagonal, (1, logits)), -backend.gram(each.T)
+    )
+    return loss, gradient, hessian

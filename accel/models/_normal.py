@@ -135,13 +135,10 @@ def _residual_sums(
 ) -> Any:
     centre, scale, offset, weights = consts
     Z = expand(backend, terms, X, centre, scale)
-    residual = backend.shifted(Y, offset) - Z @ weights
+    residual = backend.shifted(Y, offset) - backend.thin_forward(Z, weights.T)
     weighted = residual if w is None else residual * w[:, None]
-    return (
-        backend.xp.sum(weighted, axis=0),
-        Z.T @ weighted,
-        backend.xp.sum(weighted * residual, axis=0),
-    )
+    total, squares = map(backend.column_sums, (weighted, weighted * residual))
+    return total, backend.thin_backward(weighted, Z).T, squares
 
 
 def _exact_residual_sums(

@@ -45,7 +45,7 @@ def _block_sums(
     parts = (error * error, Y, Y * Y)
     if weights is None:
         return backend.full((), Y.shape[0], "float64"), *map(backend.column_sums, parts)
-    return backend.xp.sum(weights), *(weights @ part for part in parts)
+    return backend.xp.sum(weights), *(backend.product(weights, part) for part in parts)
 
 
 def share_correct(predicted: Array, y: Any, weights: Any) -> float:

@@ -179,5 +179,6 @@ def _block_sums(
         root = backend.astype(xp.sqrt(weights), dtype)
         Z *= root[:, None]
         Y *= root[:, None]
-        weight, sums, cross, y_sums = root @ root, root @ Z, Z.T @ Y, root @ Y
+        weight, sums, y_sums = (backend.product(root, x) for x in (root, Z, Y))
+        cross = backend.product(Z.T, Y)
     return weight, sums, backend.gram(Z), cross, y_sums, backend.column_sums(Y * Y)

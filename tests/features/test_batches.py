@@ -87,13 +87,13 @@ def test_bad_out_and_bad_images():
 def test_working_memory_is_a_few_blocks(kernels, mnist, monkeypatch):
     monkeypatch.setenv("ACCEL_KERNELS", kernels)
     monkeypatch.setenv("ACCEL_THREADS", "2")
-    images, out = mnist.train_images[:40_000:2], np.empty((20_000, 1296), "float32")
+    images, out = mnist.train_images[40_000:0:-1], np.empty((40_000, 1296), "float32")
     small_hog(images[:1])
     tracemalloc.start()
     small_hog(images, out=out)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 15e6  # less than a copy of the images
+    assert peak < images.nbytes
 
 
 @pytest.mark.parametrize("kernels", ["0", "always"])
