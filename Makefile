@@ -49,8 +49,10 @@ gpu-check:
 	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .gpu-deps wheels/*.whl)
 	mkdir -p benchmark-results
 	status=0; \
-	timeout 220 env $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 8 -m xp tests/features tests/models || status=1; \
-	timeout 250 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) -k "not scikit_image and not polynomial_scikit and not LinearRegression" \
-	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
-	  benchmarks/test_features.py benchmarks/test_least_squares.py benchmarks/test_gpu_peers.py || status=1; \
+	timeout -s INT 200 env OPENBLAS_NUM_THREADS=1 $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 12 \
+	  --dist worksteal -m xp tests/backends tests/features tests/models tests/test_storage.py || status=1; \
+	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --backend numpy \
+	  -k "not scikit_image and not LinearRegression and not off and not equation_memory" \
+	  -m "not large" -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
+	  $(addprefix benchmarks/test_,features.py least_squares.py gpu_peers.py limits.py) || status=1; \
 	exit $$status

@@ -14,7 +14,6 @@ FEATURES = ("shape", "moments", "hu", "hog", "directions")
 MOST_COLUMNS = 1_000_000
 _PIECE_BYTES = 24 << 20
 MOMENTS = ((2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
-_SHAPE = ("arc_length", "enclosed_area", "contour_count")
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Recipe:
 
     def _columns(self, name: str, size: tuple[int, int]) -> list[str]:
         if name == "shape":
-            return list(_SHAPE)
+            return list(features.Shape._fields)
         if name == "moments":
             return [f"moment_{p}{q}" for p, q in MOMENTS]
         if name == "hu":

@@ -32,6 +32,7 @@ _notes = {}
 
 def pytest_addoption(parser):
     parser.addoption("--no-peers", action="store_true", help="Time accel alone.")
+    parser.addoption("--quick", action="store_true", help="Fewer rounds, for a rented machine.")
 
 
 def pytest_configure(config):
@@ -47,32 +48,42 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("place", places, ids=lambda place: place.name)
 
 
-def _time(benchmark, workload, name, run, *, is_peer, scale=1.0):
+def _time(request, workload, name, run, *, is_peer, on_gpu, scale=1.0):
+    benchmark, quick = request.getfixturevalue("benchmark"), request.config.getoption("--quick")
+    seconds, least = (WARM_SECONDS / 4, 3) if quick else (WARM_SECONDS, 9)
     start = time.perf_counter()
     result = run()
     first = each = time.perf_counter() - start
     # Small calls earn their kernel only after a while, so warm up by time and not by count.
     # A slow first call of a peer needs no second; one of ours may have been compiling.
-    spent = first if first > (1 if is_peer else 8) else 0.0
-    while spent < WARM_SECONDS / 2:
+    spent = first if first > (2.5 * seconds if is_peer else 8) else 0.0
+    while spent < seconds / 2:
         start = time.perf_counter()
         run()
         each, before = time.perf_counter() - start, each
         compiled = each > 0.02 + 20 * before  # and so the warming starts again
         spent = 0.0 if compiled else spent + each
-    rounds = 1 if each > 2 else int(np.clip(WARM_SECONDS / each, 3 if each > 1 else 9, 300))
+    rounds = (
+        1 if each > 5 * seconds else int(np.clip(seconds / each, 3 if each > 1 else least, 300))
+    )
     benchmark.group = workload
     benchmark.pedantic(run, rounds=rounds)
     if benchmark.stats is not None:
         warm = benchmark.stats.stats.median
-        row = {"workload": workload, "name": name, "peer": is_peer}
+        row = {
+            "workload": workload,
+            "name": name,
+            "peer": is_peer,
+            "on_gpu": on_gpu,
+            "quick": quick,
+        }
         benchmark.extra_info.update(row, first=first * scale, warm=warm * scale)
         _results.append(benchmark.extra_info)
     return result
 
 
 @pytest.fixture
-def ours(benchmark, place):
+def ours(request, benchmark, place):
     """`ours(workload, fn, *arrays)` times `fn(*arrays)` to the end of the device's work.
 
     Returns the result of the first call.
@@ -81,20 +92,25 @@ def ours(benchmark, place):
     def run(workload, fn, *arrays):
         with place.entered() as backend:
             placed = [backend.wait(place.asarray(x)) if place.resident else x for x in arrays]
-            return _time(
-                benchmark, workload, place.name, lambda: backend.wait(fn(*placed)), is_peer=False
-            )
+
+            def call():
+                return backend.wait(fn(*placed))
+
+            return _time(request, workload, place.name, call, is_peer=False, on_gpu=place.resident)
 
     return run
 
 
 @pytest.fixture
-def peer(benchmark, request):
-    """`peer(workload, name, fn)` times `fn()`. If that is 1/k of the work, pass `scale=k`."""
+def peer(request, benchmark):
+    """`peer(workload, name, fn)` times `fn()`. If that is 1/k of the work, pass `scale=k`.
+
+    `on_gpu` marks a peer whose data is on the GPU already.
+    """
     if request.config.getoption("--no-peers"):
         pytest.skip("--no-peers")
-    return lambda workload, name, fn, scale=1.0: _time(
-        benchmark, workload, name, fn, is_peer=True, scale=scale
+    return lambda workload, name, fn, scale=1.0, on_gpu=False: _time(
+        request, workload, name, fn, is_peer=True, on_gpu=on_gpu, scale=scale
     )
 
 
@@ -112,6 +128,24 @@ def mnist():
 @pytest.fixture(scope="session")
 def digits(mnist):
     return np.concatenate([mnist.train_images, mnist.test_images])
+
+
+@pytest.fixture
+def gpu():
+    try:
+        with accel.use_backend("cupy") as backend:
+            yield backend
+    except accel.BackendError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _without_endless_compiling(request):
+    given = getattr(getattr(request.node, "callspec", None), "params", {})
+    if getattr(given.get("place"), "name", "") == "jax-cuda" and "new count" in given.get(
+        "name", ""
+    ):
+        pytest.skip("JAX compiles again for each shape of its own arrays")
 
 
 def pytest_collection_modifyitems(items):
@@ -136,6 +170,7 @@ def pytest_benchmark_update_machine_info(machine_info):
 
 def _installed():
     names = ("numpy", "numba", "jax", "scikit-learn", "scikit-image", "opencv-python-headless")
+    names += ("cupy-cuda12x", "cupy-cuda13x")
     return [name for name in names if any(distributions(name=name))]
 
 

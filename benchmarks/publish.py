@@ -2,7 +2,8 @@
 
     python -m benchmarks.publish RUN.json [LATER.json ...]
 
-A later file replaces each workload that it repeats whole, so a ratio never spans two runs.
+Runs on a machine with a GPU go to docs/benchmarks-gpu.md. A later file replaces each workload that
+it repeats whole, so a ratio never spans two runs.
 """
 
 import json
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.ratios import by_workload, duration, times
+from benchmarks.ratios import by_workload, duration, rivals, times
 
 DOCS = Path(__file__).parent.parent / "docs"
 PIXELS = 70_000 * 784
@@ -30,6 +31,7 @@ FLOORS = {
     "deskew, 70,000 digits": {"reading memory": PIXELS, "writing new memory": PIXELS * 4},
     "shape features, 70,000 digits": {"reading memory": PIXELS},
     "normal equation, 1,000,000 x 100": {"float64 products": 1e6 * 100 * 101},
+    "normal equation, 10,000,000 x 100": {"float64 products": 1e7 * 100 * 101},
     "normal equation, 10,000,000 x 4": {"reading memory": 1e7 * 5 * 8},
     "MLP, 256 units, MNIST pixels, 5 epochs": {"float32 products": 3e5 * 256 * (784 * 4 + 10 * 6)},
 }
@@ -41,32 +43,49 @@ CHARTED = [
     "10,000 problems of 200 x 5",
 ]
 METHOD = """\
-`make bench` runs these, and `make publish` writes this page. Contenders for a workload are timed in
-one run, on the same cores. A time is the median of warm calls, to the end of the device's work; the
-first call in the process, with any compiling, is given apart. A ratio is the fastest peer's time
-over accel's, so above 1 accel is faster. OpenCV loops are timed on one thread and on all. Slow
-loops run over a part of the input, and their time is scaled up. OpenCV's HOG is another variant,
-and a peer for speed only. On a shared machine, times move by about a fifth between runs, and
-those of the MLP, ours and the peer's, by half."""
+`make bench` runs these, and `make publish` writes this page; [GPU figures](benchmarks-gpu.md) are
+apart. Contenders for a workload are timed in one run, on the same cores. A time is the
+median of warm calls, to the end of the device's work; the first call in the process, with any
+compiling, is given apart. A ratio is the fastest peer's time over accel's, so above 1 accel is
+faster. OpenCV loops are timed on one thread and on all. Slow loops run over a part of the input,
+and their time is scaled up. OpenCV's HOG is another variant, and a peer for speed only. On a shared
+machine, times move by about a fifth between runs, and those of the MLP, ours and the peer's, by
+half."""
+GPU_METHOD = """\
+`make gpu-check` runs the main workloads, `make bench` all, and `make publish` writes this page. The
+[method](benchmarks.md) is the same as on a CPU. Under `cupy` and `jax-cuda` the data is on the GPU
+and stays there; "with transfer", it starts and ends as NumPy arrays. Peers run on this machine's
+CPU, but for those named CuPy, which count only against data that is on the GPU."""
+QUICK = """\
+Workloads marked † were run with `--quick`: they have fewer rounds, and their first calls may have
+found compiled code on disk."""
 
 
-def read(paths):
-    workloads, notes, machines = {}, {}, []
-    for path in paths:
-        run = json.loads(Path(path).read_text(encoding="utf-8"))
+def load(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def read(runs):
+    workloads, notes = {}, {}
+    for run in runs:
         rows = [b["extra_info"] | {"file": b["fullname"].split("::")[0]} for b in run["benchmarks"]]
         workloads |= by_workload(rows)
         notes |= run.get("notes", {})
-        machines.append(describe(run["machine_info"]))
-    return workloads, notes, list(dict.fromkeys(machines))
+    return workloads, notes
 
 
-def describe(machine):
-    devices = [row["detail"] for row in machine["accel"]["backends"] if row["available"]]
-    cards = ", ".join(dict.fromkeys(d for d in devices if d.startswith("cuda"))) or "no GPU"
+def cards(run):
+    devices = [
+        row["detail"] for row in run["machine_info"]["accel"]["backends"] if row["available"]
+    ]
+    return ", ".join(dict.fromkeys(d for d in devices if d.startswith("cuda")))
+
+
+def describe(run):
+    machine = run["machine_info"]
     versions = ", ".join(f"{k} {v}" for k, v in machine["accel"]["versions"].items())
-    cpu, python = machine["cpu"], machine["python_version"]
-    return f"{cpu['brand_raw']}, {cpu['count']} cores, {cards}. Python {python}, {versions}."
+    cpu, python, gpu = machine["cpu"], machine["python_version"], cards(run) or "no GPU"
+    return f"{cpu['brand_raw']}, {cpu['count']} cores, {gpu}. Python {python}, {versions}."
 
 
 def table(header, rows):
@@ -74,14 +93,22 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def ratio(workload, name="numpy"):
-    ours, peers = workload
-    return next((peers[0]["warm"] / r["warm"] for r in ours if r["name"] == name and peers), None)
+def timed(workload, name):
+    return next((row for row in workload[0] if row["name"] == name), None)
+
+
+def ratio(workload, name):
+    row = timed(workload, name)
+    peers = rivals(row, workload[1]) if row else []
+    return peers[0]["warm"] / row["warm"] if peers else None
+
+
+def places(workloads):
+    return list(dict.fromkeys(row["name"] for ours, _ in workloads.values() for row in ours))
 
 
 def comparison(workloads, others=True):
-    names = list(dict.fromkeys(row["name"] for ours, _ in workloads.values() for row in ours))
-    names.sort(key=lambda name: name != "numpy")
+    names = sorted(places(workloads), key=lambda name: name != "numpy")
     rows = []
     for title, (ours, peers) in workloads.items():
         by_name, cells = {row["name"]: row for row in ours}, []
@@ -91,31 +118,31 @@ def comparison(workloads, others=True):
                 "" if row is None else f"{duration(row['warm'])} (first {duration(row['first'])})"
             )
             cells.append(text if gain is None else f"**{times(gain)}** {text}")
-        rivals = "<br>".join(
+        theirs = "<br>".join(
             f"{p['name']} {duration(p['warm'])}" for p in peers[: None if others else 1]
         )
-        rows.append([title, *cells, rivals])
+        rows.append([title + " †" * ours[0]["quick"], *cells, theirs])
     return table(["workload", *names, "peers" if others else "fastest peer"], rows)
 
 
-def is_lost(workload):
+def is_lost(workload, name):
     """Slower than the fastest peer; by more than 100 µs where that takes under a millisecond."""
-    best, gain = workload[1][0]["warm"], ratio(workload)
-    return best / gain > best + 1e-4 * (best < 1e-3)
+    if (gain := ratio(workload, name)) is None:
+        return False
+    ours = timed(workload, name)["warm"]
+    return ours > ours * gain + 1e-4 * (ours * gain < 1e-3)
 
 
-def sweep_summary(sweep):
-    gains = {
-        name: [g for w in sweep.values() if (g := ratio(w, name))] for name in ("numpy", "jax")
-    }
+def sweep_summary(sweep, main):
+    gains = {name: [g for w in sweep.values() if (g := ratio(w, name))] for name in places(sweep)}
     means = " and ".join(
         f"{times(statistics.geometric_mean(g))} on {n}" for n, g in gains.items() if g
     )
-    lost = {title: w for title, w in sweep.items() if is_lost(w)}
+    lost = {title: w for title, w in sweep.items() if is_lost(w, main)}
     text = (
         f"Over {len(sweep)} cells of inputs apart from the headline workloads, the geometric mean "
-        f"of the ratios is {means}. The default backend loses {len(lost)}: it is slower than the "
-        "fastest peer, by over 100 µs where that takes under 1 ms."
+        f"of the ratios is {means}. In {len(lost)}, {main} is slower than the fastest peer, by "
+        "over 100 µs where that takes under 1 ms."
     )
     return f"{text}\n\n{comparison(lost, others=False)}" if lost else text
 
@@ -125,12 +152,10 @@ def crossovers(ladder):
     rows = []
     for prefix in dict.fromkeys(title.partition(":")[0] for title in ladder):
         steps = {t.partition(": ")[2]: w for t, w in ladder.items() if t.startswith(prefix)}
-        for name in dict.fromkeys(row["name"] for ours, _ in steps.values() for row in ours):
+        for name in places(steps):
             gains = [ratio(w, name) for w in steps.values()]
             ahead = [size for k, size in enumerate(steps) if min(gains[k:]) >= 1]
-            *_, before, last = (
-                w[1][0]["warm"] / g for w, g in zip(steps.values(), gains, strict=True)
-            )
+            *_, before, last = (timed(w, name)["warm"] for w in steps.values())
             rows.append(
                 [
                     prefix.removesuffix(" by size"),
@@ -144,33 +169,37 @@ def crossovers(ladder):
     )
 
 
-def shares(workloads, limits):
-    rates = {row["name"]: row["amount"] / row["warm"] for row in limits}
+def shares(workloads, limits, main):
+    on_gpu = main != "numpy"
+    rates = {row["name"]: row["amount"] / row["warm"] for row in limits if row["on_gpu"] == on_gpu}
     units = {name: "GFLOP/s" if "products" in name else "GB/s" for name in rates}
-    measured = ", ".join(f"{name} {rate / 1e9:.0f} {units[name]}" for name, rate in rates.items())
+    measured = ", ".join(f"{name} {rate / 1e9:,.0f} {units[name]}" for name, rate in rates.items())
+
+    def limit(name):
+        return name if not on_gpu else "GPU memory" if "memory" in name else f"GPU {name}"
+
     rows = []
     for title, floor in FLOORS.items():
-        for row in (r for r in workloads.get(title, [[]])[0] if r["name"] == "numpy"):
-            least = sum(amount / rates[name] for name, amount in floor.items())
-            rows.append([title, ", ".join(floor), duration(least), f"{least / row['warm']:.0%}"])
-    header = ["workload", "bound by", "least possible time", "share reached"]
+        if title in workloads and (row := timed(workloads[title], main)):
+            least = sum(amount / rates[limit(name)] for name, amount in floor.items())
+            bounds = ", ".join(dict.fromkeys(map(limit, floor)))
+            rows.append([title, bounds, duration(least), f"{least / row['warm']:.0%}"])
+    header = ["workload", "bound by", "least possible time", f"share reached by {main}"]
     return f"Measured: {measured}.\n\n{table(header, rows)}"
 
 
-def chart(workloads):
+def chart(workloads, path):
     titles = [title for title in CHARTED if title in workloads]
-    figure = Figure(figsize=(9, 0.42 * len(titles) + 1.2), layout="constrained")
+    figure = Figure(figsize=(9, 0.5 * len(titles) + 1.2), layout="constrained")
     axes = figure.subplots()
-    names = dict.fromkeys(
-        r["name"] for t in titles for r in workloads[t][0] if "," not in r["name"]
-    )
+    names = [name for name in places({t: workloads[t] for t in titles}) if "," not in name]
     for k, name in enumerate(names):
-        gains = [ratio(workloads[title], name) or 1 for title in titles]
-        at = [row + (k + 0.5) * 0.8 / len(names) - 0.4 for row in range(len(titles))]
-        bars = axes.barh(at, [gain - 1 for gain in gains], 0.8 / len(names), left=1, label=name)
-        axes.bar_label(bars, [times(gain) for gain in gains], padding=3, fontsize=8)
+        gains = {row: g for row, title in enumerate(titles) if (g := ratio(workloads[title], name))}
+        at = [row + (k + 0.5) * 0.8 / len(names) - 0.4 for row in gains]
+        bars = axes.barh(at, [g - 1 for g in gains.values()], 0.8 / len(names), left=1, label=name)
+        axes.bar_label(bars, [times(gain) for gain in gains.values()], padding=3, fontsize=8)
     axes.set_xscale("log")
-    axes.set_xticks([0.3, 1, 3, 10, 30], ["0.3x", "1x", "3x", "10x", "30x"], minor=False)
+    axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_yticks(range(len(titles)), titles, fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xlabel="speed, relative to the fastest peer", ylim=(len(titles) - 0.5, -0.5))
@@ -178,11 +207,12 @@ def chart(workloads):
     axes.margins(x=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", ncols=len(names), frameon=False)
-    figure.savefig(DOCS / "benchmarks.png", dpi=110)
+    figure.savefig(path, dpi=110)
 
 
-def main(paths):
-    workloads, notes, machines = read(paths)
+def write_page(runs, stem, heading, method, main):
+    """`main` is the place whose losses, and whose share of the machine's limits, are shown."""
+    workloads, notes = read(runs)
     limits = workloads.pop("limit", ([], []))[1]
     workloads = {title: w for title, w in workloads.items() if w[0]}
 
@@ -191,24 +221,29 @@ def main(paths):
 
     sweep, ladder = from_files("sweep"), from_files("scaling")
     named = {t: w for t, w in workloads.items() if t not in sweep and t not in ladder}
-    chart(workloads)
+    chart(workloads, DOCS / f"{stem}.png")
     sections = {
         "Workloads": comparison(named),
         "Memory and accuracy": notes and table(["what", "measured"], list(notes.items())),
-        "Share of the machine's limits": limits and shares(workloads, limits),
+        "Share of the machine's limits": limits and shares(workloads, limits, main),
         "Where each backend starts to win": ladder
         and f"{crossovers(ladder)}\n\n{comparison(ladder, False)}",
-        "The sweep: cases that accel loses": sweep and sweep_summary(sweep),
+        "The sweep: cases that accel loses": sweep and sweep_summary(sweep, main),
         "The sweep: every cell": sweep and comparison(sweep, others=False),
     }
-    parts = [
-        "# Benchmarks",
-        "![Speed relative to the fastest peer](benchmarks.png)",
-        *machines,
-        METHOD,
-    ]
+    parts = [f"# {heading}", f"![Speed relative to the fastest peer]({stem}.png)"]
+    parts += [*dict.fromkeys(map(describe, runs)), method]
+    parts += [QUICK] * any(ours[0]["quick"] for ours, _ in workloads.values())
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
-    (DOCS / "benchmarks.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    (DOCS / f"{stem}.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+
+
+def main(paths):
+    runs = [load(path) for path in paths]
+    if on_cpu := [run for run in runs if not cards(run)]:
+        write_page(on_cpu, "benchmarks", "Benchmarks", METHOD, "numpy")
+    if on_gpu := [run for run in runs if cards(run)]:
+        write_page(on_gpu, "benchmarks-gpu", "Benchmarks on a GPU", GPU_METHOD, "cupy")
 
 
 if __name__ == "__main__":

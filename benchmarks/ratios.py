@@ -24,14 +24,18 @@ def by_workload(results):
     return dict(groups)
 
 
+def rivals(row, peers):
+    """A peer whose data is on the GPU already is no match for a call that starts on the host."""
+    return [peer for peer in peers if row["on_gpu"] or not peer["on_gpu"]]
+
+
 def ratio_table(results):
     lines = [f"{'':<38}{'first call':>11}{'warm':>11}"]
     for workload, (ours, peers) in by_workload(results).items():
         lines.append(workload)
         for row in ours + peers:
-            ratios = [
-                f"{times(p['warm'] / row['warm'])} {p['name']}" for p in peers if not row["peer"]
-            ]
+            matched = [] if row["peer"] else rivals(row, peers)
+            ratios = [f"{times(p['warm'] / row['warm'])} {p['name']}" for p in matched]
             figures = f"{duration(row['first']):>11}{duration(row['warm']):>11}"
             lines.append(f"  {row['name']:<36}{figures}   {', '.join(ratios)}".rstrip())
     return "\n".join(lines)

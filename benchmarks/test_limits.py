@@ -29,3 +29,16 @@ def test_products(peer, benchmark, dtype):
     a, b = np.ones((2, 2500, 2500), dtype)
     benchmark.extra_info["amount"] = 2 * 2500**3
     peer("limit", f"{dtype} products", lambda: a @ b)
+
+
+def test_gpu_memory(gpu, peer, benchmark):
+    x = gpu.xp.arange(SIZE, dtype="float64")
+    benchmark.extra_info["amount"] = 2 * x.nbytes
+    peer("limit", "GPU memory", lambda: gpu.wait(x.copy()), on_gpu=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_gpu_products(gpu, peer, benchmark, dtype):
+    a = gpu.asarray(np.random.default_rng(0).random((8192, 8192)), dtype)
+    benchmark.extra_info["amount"] = 2 * 8192**3
+    peer("limit", f"GPU {dtype} products", lambda: gpu.wait(a @ a), on_gpu=True)

@@ -1,5 +1,6 @@
 """Which options each model of `accel fit` takes, and the estimator that they make."""
 
+import sys
 from typing import Any
 
 from accel import models
@@ -83,7 +84,7 @@ def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
     if model == "mlp":
         network = models.MLPRegressor if samples.classes is None else models.MLPClassifier
         params["learning_rate_init"] = params.pop("learning_rate", None)
-        return network(progress=True, **params)
+        return network(progress=sys.stderr.isatty(), **params)
     if "periods" in params:
         params.setdefault("n_components", len(params["periods"]))
     return getattr(models, f"{model.title()}Regression")(**params)

@@ -13,11 +13,10 @@ from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
 from accel.models._bayesian_wide import wide_posterior
 from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, warn
-from accel.models._linear import extended, per_target
-from accel.models._rows import Rows, require_one_target, training_rows
+from accel.models._rows import Rows, per_target, require_one_target, training_rows
 from accel.models._scores import r_squared
 from accel.models._solution import Solution
-from accel.models._statistics import Statistics, gather
+from accel.models._statistics import Statistics, extended, gather
 from accel.models._terms import Terms
 from accel.models._wide import CentredRows, is_wide
 

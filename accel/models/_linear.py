@@ -16,10 +16,10 @@ from accel.models._estimator import Classifier, Estimator
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors
 from accel.models._quadratic_descent import DescentOptions, Progress, descend
-from accel.models._rows import Rows, require_two_classes, training_rows
+from accel.models._rows import Rows, per_target, require_two_classes, training_rows
 from accel.models._scores import r_squared
 from accel.models._solution import Solution
-from accel.models._statistics import Statistics, gather
+from accel.models._statistics import Statistics, extended, gather
 from accel.models._terms import Basis, Terms
 from accel.models._wide import is_wide, solve_wide
 
@@ -222,30 +222,6 @@ class _LeastSquares(Estimator):
             _flat=rows.flat,
             **attributes,
         )
-
-
-def per_target(rows: Rows, values: np.ndarray) -> Array:
-    """A result with one entry for each target, shaped like `y` and placed like `X`."""
-    placed = rows.backend.export(np.array(values[0] if rows.flat else values))
-    return placed[()] if isinstance(placed, np.ndarray) else placed  # a host scalar is a float
-
-
-def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool) -> Statistics:
-    """The statistics of an earlier fit, with more rows."""
-    if stats is None:
-        raise ValueError(
-            "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
-            "more inputs than rows; start a new model with partial_fit"
-        )
-    if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
-        raise ValueError(
-            "degree, interactions and fit_intercept cannot change between partial_fit calls"
-        )
-    if rows.targets != len(stats.target_mean):
-        raise ValueError(
-            f"y has {rows.targets} targets, but earlier rows had {len(stats.target_mean)}"
-        )
-    return stats.merged(gather(rows, terms, basis=None if terms.plain else stats.basis))
 
 
 @stored

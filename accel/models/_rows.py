@@ -183,6 +183,12 @@ def checked_rows(
     return Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
 
 
+def per_target(rows: Rows, values: np.ndarray) -> Array:
+    """A result with one entry for each target, shaped like `y` and placed like `X`."""
+    placed = rows.backend.export(np.array(values[0] if rows.flat else values))
+    return placed[()] if isinstance(placed, np.ndarray) else placed  # a host scalar is a float
+
+
 def require_in_memory(rows: Rows, what: str) -> None:
     if not rows.in_memory:
         raise ValueError(

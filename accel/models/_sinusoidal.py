@@ -11,8 +11,13 @@ from accel.backends import Array, computing, on_host, to_numpy
 from accel.models import _inputs
 from accel.models._errors import ConvergenceWarning, warn
 from accel.models._estimator import Regressor
-from accel.models._linear import per_target
-from accel.models._rows import Rows, require_in_memory, require_one_target, training_rows
+from accel.models._rows import (
+    Rows,
+    per_target,
+    require_in_memory,
+    require_one_target,
+    training_rows,
+)
 from accel.models._scores import r_squared
 from accel.models._sinusoidal_band import Band
 from accel.models._sinusoidal_fit import Finder

@@ -111,6 +111,24 @@ def gather(
     return stats
 
 
+def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool) -> Statistics:
+    """The statistics of an earlier fit, with more rows."""
+    if stats is None:
+        raise ValueError(
+            "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
+            "more inputs than rows; start a new model with partial_fit"
+        )
+    if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
+        raise ValueError(
+            "degree, interactions and fit_intercept cannot change between partial_fit calls"
+        )
+    if rows.targets != len(stats.target_mean):
+        raise ValueError(
+            f"y has {rows.targets} targets, but earlier rows had {len(stats.target_mean)}"
+        )
+    return stats.merged(gather(rows, terms, basis=None if terms.plain else stats.basis))
+
+
 def _pass(
     rows: Rows,
     basis: Basis,

@@ -13,11 +13,11 @@ from matplotlib.patches import Patch
 
 from accel.backends import to_numpy
 from accel.features import hog, shape_features
+from accel.features._shape_kernel import INK_SHARE
 from accel.plots._labelled import COLOURS, FAINT, check_panels, checked, name_ticks, short
 
 __all__ = ["plot_hog", "plot_mistakes", "plot_samples", "plot_shape"]
 
-_INK_SHARE = 0.08  # the threshold of `shape_features`
 _OUTER, _AREA, _INNER = COLOURS[0], COLOURS[1], COLOURS[3]
 
 
@@ -56,7 +56,7 @@ def plot_shape(images: Any) -> Figure:
     figure, panels = _panels(len(images), 5, (2.0, 2.6), extra=0.4)
     values = zip(*shape_features(images), strict=True)
     for axes, image, (length, area, count) in zip(panels, images, values, strict=True):
-        ink = image > _INK_SHARE * image.max()
+        ink = image > INK_SHARE * image.max()
         filled = ndimage.binary_fill_holes(ink)
         _show(axes, image, alpha=0.45)
         axes.imshow((filled & ~ink)[..., None] * to_rgba(_AREA), interpolation="nearest")
