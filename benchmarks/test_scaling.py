@@ -88,4 +88,4 @@ def test_fits_need_no_more_memory(fit, note):
         for rows in (200_000, 2_000_000)
     )
     note(f"Working memory of {fit.__name__}, 200,000 then 2,000,000 rows", megabytes(small, large))
-    assert large < small + 6 * 2_000_000  # a classifier holds one small code for each label
+    assert large < small + 1e6
