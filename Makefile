@@ -51,8 +51,8 @@ gpu-check:
 	status=0; \
 	timeout -s INT 200 env OPENBLAS_NUM_THREADS=1 $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 12 \
 	  --dist worksteal -m xp tests/backends tests/features tests/models tests/test_storage.py || status=1; \
-	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --backend numpy \
-	  -k "not scikit_image and not LinearRegression and not off and not equation_memory" \
-	  -m "not large" -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
-	  $(addprefix benchmarks/test_,features.py least_squares.py gpu_peers.py limits.py) || status=1; \
+	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --quick -m "not large" \
+	  -k "not scikit_image and not LinearRegression and not equation_memory" \
+	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
+	  $(addprefix benchmarks/test_,limits.py gpu_peers.py least_squares.py features.py) || status=1; \
 	exit $$status

@@ -121,6 +121,9 @@ class JaxBackend(Backend):
     def take_rows(self, x: Array, index: Array) -> Array:
         return jnp.take(x, index, axis=0, mode="clip")
 
+    def every(self, x: Array, step: int) -> Array:
+        return self.jit(_every, step)(x)  # outside `jit`, a slice with a step takes milliseconds
+
     def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         # XLA's loops are markedly faster over a power of two.
         return 1 << super().block_rows(row_bytes, min_rows).bit_length() - 1
@@ -195,6 +198,10 @@ class JaxBackend(Backend):
 @cache
 def _compiled(fn: BlockFunction) -> Any:
     return jax.jit(fn, static_argnums=(0, 1))
+
+
+def _every(_: Backend, step: int, x: Array) -> Array:
+    return x[::step]
 
 
 def _scan(backend: Backend, static: Any, state: Any, feed: Array, consts: Any) -> Any:

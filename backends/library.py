@@ -138,6 +138,10 @@ class Library:
         """`x[index]`, for an index that is known to be in range."""
         return self.xp.take(x, index, axis=0)
 
+    def every(self, x: Array, step: int) -> Array:
+        """`x[::step]`."""
+        return x[::step, ...]
+
     def scatter_add(self, target: Array, index: Array, values: Array) -> Array:
         """The vector `target`, which may be reused, with `values` added at each `index`."""
         return self._scatter("add", target, index, values)

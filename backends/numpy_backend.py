@@ -165,6 +165,10 @@ class NumpyBackend(Backend):
         fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
         return state
 
+    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+        # Workers take turns at Python's lock between operations, so more need longer operations.
+        return max(min_rows, super().block_rows(row_bytes) * min(-(-worker_count() // 4), 4))
+
     def _spans(self, count: int, rows: int) -> list[slice]:
         """The same number of blocks for each worker, so that none waits for another."""
         blocks = -(-count // rows)

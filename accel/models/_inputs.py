@@ -71,13 +71,13 @@ def require_target(y: Any) -> None:
         raise ValueError("fit requires y to be passed, but the target y is None")
 
 
-def host_rows(backend: Backend, x: Array, index: np.ndarray | slice) -> np.ndarray:
-    """`x[index]` on the host. The rest of a device array stays where it is."""
+def thinned(backend: Backend, x: Array, step: int, among: np.ndarray | None = None) -> np.ndarray:
+    """Every `step`-th row of `x`, or of the rows `among`, on the host."""
     if on_host(x):
-        return x[index]
-    if isinstance(index, slice):  # JAX is slow to take a slice with a step
-        index = np.arange(*index.indices(x.shape[0]))
-    return backend.to_numpy(backend.take_rows(x, backend.asarray(index)))
+        return x[::step] if among is None else x[among[::step]]
+    if among is None:
+        return backend.to_numpy(backend.every(x, step))
+    return backend.to_numpy(backend.take_rows(x, backend.asarray(among[::step].copy())))
 
 
 def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import numpy as np
 from accel.backends import Array, Backend, namespace_of, on_host, to_numpy
 from accel.backends.base import spans_of
 from accel.models._errors import DataConversionWarning, warn
-from accel.models._inputs import host_rows, require_target
+from accel.models._inputs import require_target, thinned
 
 _PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
 _GLANCE = 4096
@@ -107,7 +107,7 @@ def _own_places(backend: Backend, y: Array) -> np.ndarray | None:
     dtype, xp = backend.dtype_of(y), namespace_of(y)
     if dtype.kind not in "bui":
         return None
-    seen = np.unique(host_rows(backend, y, slice(0, None, y.shape[0] // _GLANCE + 1)))
+    seen = np.unique(thinned(backend, y, y.shape[0] // _GLANCE + 1))
     if not len(seen) or (seen[0], seen[-1]) != (0, len(seen) - 1):
         return None
     if dtype.kind == "b":

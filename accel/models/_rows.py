@@ -54,13 +54,13 @@ class Rows:
 
     def sample(self, size: int = _SAMPLE_ROWS) -> tuple[np.ndarray, np.ndarray]:
         """Inputs and targets of about `size` evenly spread rows that carry weight, on the host."""
-        picks: Any = slice(None, None, max(1, self._weighty // size))
+        step, among = max(1, self._weighty // size), None
         if self.weights is not None and self._weighty < len(self.weights):
-            picks = np.flatnonzero(self.weights)[picks]
-        X = np.asarray(_inputs.host_rows(self.backend, self.X, picks), "float64")
+            among = np.flatnonzero(self.weights)
+        X = np.asarray(_inputs.thinned(self.backend, self.X, step, among), "float64")
         if self.Y is None:
             return X, np.zeros((len(X), 0))
-        Y = _inputs.host_rows(self.backend, self.Y, picks)
+        Y = _inputs.thinned(self.backend, self.Y, step, among)
         hot = Y if self.classes is None else Y[:, None] == np.arange(self.targets)
         return X, np.asarray(hot, "float64")
 
