@@ -47,7 +47,7 @@ class Backend(Library):
         for i in range(feed.shape[0]):
             state, record = step(self, spec, state, feed[i, ...], *consts)
             records.append(record)
-        return state, self.xp.stack(records)
+        return state, self.stack(records)
 
     def update(
         self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array

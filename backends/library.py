@@ -156,6 +156,9 @@ class Library:
         getattr(np, ufunc).at(result, self.to_numpy(index), self.to_numpy(values))
         return self.asarray(result)
 
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        return self.xp.stack(arrays)
+
     def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
         return self.xp.full(shape, value, dtype=self.native(dtype), device=self.device)
 

@@ -45,6 +45,9 @@ class NumpyBackend(Backend):
     def export(self, x: Array) -> Array:
         return x
 
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        return np.array(arrays)  # for a few scalars, ten times as quick as `stack`
+
     def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype) if value == 0 else np.full(shape, value, dtype)
 
@@ -131,7 +134,7 @@ class NumpyBackend(Backend):
                 for batch in zip(*group, strict=True):
                     state, record = step(self, spec, state, batch, *consts)
                     records.append(record)
-        return state, np.stack(records)
+        return state, self.stack(records)
 
     def take_rows(self, x: Array, index: Array) -> Array:
         # `take` is quicker, but would first copy a strided `x` whole.

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import accel
+from accel.backends.threads import on_this_thread
 from accel.features import hog, hu_moments, shape_features
 from accel.models import LinearRegression, NaiveBayes
 from benchmarks import peers
@@ -62,10 +63,12 @@ def megabytes(small, large):
 
 
 def working_memory(fn, *arrays):
-    """The peak of NumPy's allocations, less the result."""
+    """The peak of NumPy's allocations, less the result. On one thread, for the peaks of several
+    coincide only by chance."""
     fn(*arrays)
     tracemalloc.start()
-    result = fn(*arrays)
+    with on_this_thread():
+        result = fn(*arrays)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert result is not None
@@ -76,7 +79,8 @@ def working_memory(fn, *arrays):
 def test_features_need_no_more_memory(feature, note):
     small, large = (working_memory(feature, stack(count)) for count in (20_000, 200_000))
     note(
-        f"Working memory of {feature.__name__}, 20,000 then 200,000 images", megabytes(small, large)
+        f"One worker's memory in {feature.__name__}, 20,000 then 200,000 images",
+        megabytes(small, large),
     )
     assert large < small + 1e6
 
@@ -87,5 +91,8 @@ def test_fits_need_no_more_memory(fit, note):
         working_memory(fit().fit, table(rows)[0], table(rows)[1] > 3)
         for rows in (200_000, 2_000_000)
     )
-    note(f"Working memory of {fit.__name__}, 200,000 then 2,000,000 rows", megabytes(small, large))
+    note(
+        f"One worker's memory in {fit.__name__}, 200,000 then 2,000,000 rows",
+        megabytes(small, large),
+    )
     assert large < small + 1e6

@@ -1,5 +1,6 @@
 """The commands as whole processes, on untuned files, beside the scripts that they replace."""
 
+import json
 import subprocess
 import sys
 
@@ -92,7 +93,9 @@ def folder(tmp_path_factory):
     tables = {"tall": tall, "short": tall[:30], "wide": table(4000, 600), "labelled": labelled}
     for name, frame in tables.items():
         frame.to_csv(folder / f"{name}.csv", index=False)
-    (folder / "config.json").write_text('{"input_file_path": "short.csv"}')
+    config = {"regression_method": "normal", "regression_type": "linear"}
+    (folder / "config.json").write_text(json.dumps(config | {"input_file_path": "variables.csv"}))
+    tall[:30].T.to_csv(folder / "variables.csv", header=False, index=False)
     accel.save(LinearRegression().fit(tall.iloc[:, :-1], tall.y), folder / "model.accel")
     joblib.dump(linear.Ridge().fit(tall.iloc[:, :-1], tall.y), folder / "model.joblib")
     images = images_of("3,000 of 37x53")

@@ -18,6 +18,7 @@ from accel.backends import (
     to_numpy,
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
+from accel.backends.numpy_backend import NUMPY
 from accel.models._errors import NotFittedError, with_sklearn_twin
 from accel.models._inputs import column_names, matrix, refuse_non_finite
 from accel.models._scores import mean_r_squared, share_correct
@@ -222,8 +223,9 @@ class Classifier(Estimator):
         with computing(X=X) as backend:
             scores = self._class_scores(backend, X)
             if on_host(scores):
-                return self.classes_[np.argmax(scores, axis=1)]
-            best = backend.xp.argmax(scores, axis=1)
+                rows = NUMPY.block_rows(16 * scores.shape[1])
+                return self.classes_.take(NUMPY.map_blocks(_best, None, [scores], rows=rows))
+            best = _best(backend, None, scores)
             if not _fits_any_device(self.classes_):
                 return self.classes_[backend.to_numpy(best)]
             return backend.take_rows(backend.asarray(self.classes_), best)
@@ -239,6 +241,10 @@ class Classifier(Estimator):
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.target_tags.required = True
         return tags
+
+
+def _best(backend: Backend, _: None, scores: Array) -> Array:
+    return backend.xp.argmax(scores, axis=1)
 
 
 def _fits_any_device(classes: np.ndarray) -> bool:

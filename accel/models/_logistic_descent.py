@@ -77,4 +77,4 @@ def _step(backend: Backend, tuned: bool, state: Any, live: Array, *consts: Array
         momentum = run / (run + 3)
     velocity = momentum * velocity - rate * gradient
     position = position + (live * unfinished) * (momentum * velocity - rate * gradient)
-    return (position, velocity, run), xp.stack((loss, unfinished))
+    return (position, velocity, run), backend.stack((loss, unfinished))

@@ -77,6 +77,8 @@ def _surely_singular(problems: Problems) -> bool:
 
 def _solve(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
     table[...] = -1 if _surely_singular(problems) else problems.map(solved)
+    if table[:, -1].min() >= 0:
+        return
     uneven = np.zeros(len(table), bool)
 
     def solve(index: np.ndarray, factors: Factors) -> None:

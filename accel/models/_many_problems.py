@@ -133,8 +133,8 @@ def centred(
     """
     xp, (count, m, n) = backend.xp, X.shape
     y = backend.astype(y, "float64")
-    rest = xp.stack([y, xp.ones_like(y)], axis=1)
-    Z = backend.packed(xp.concat([backend.astype(X, "float64").mT, rest], axis=1), "float64")
+    rest = y[:, None, :], backend.full((count, 1, m), 1, "float64")
+    Z = backend.packed(xp.concat([backend.astype(X, "float64").mT, *rest], axis=1), "float64")
     if not intercept:
         return Z, backend.full((count, n + 1), 0, "float64")
     sums = Z @ (backend.full((m, 1), 1, "float64") if weights is None else weights[:, :, None])

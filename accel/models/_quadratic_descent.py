@@ -147,4 +147,4 @@ def quadratic_step(
         xp.sum(backend.astype(dot(gradient, gradient) > enough, "float64")),
     )
     velocity = xp.where(rate != 0, velocity, 0.0)
-    return (position + rate * velocity, gradient, velocity, size), xp.stack(record)
+    return (position + rate * velocity, gradient, velocity, size), backend.stack(record)
