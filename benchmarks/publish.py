@@ -49,13 +49,14 @@ median of warm calls, to the end of the device's work; the first call in the pro
 compiling, is given apart. A ratio is the fastest peer's time over accel's, so above 1 accel is
 faster. OpenCV loops are timed on one thread and on all. Slow loops run over a part of the input,
 and their time is scaled up. OpenCV's HOG is another variant, and a peer for speed only. On a shared
-machine, times move by about a fifth between runs, and those of the MLP, ours and the peer's, by
-half."""
+machine, times move by about a fifth between runs, and those of the MLP, ours and the peer's,
+twofold from one second to the next."""
 GPU_METHOD = """\
 `make gpu-check` runs the main workloads, `make bench` all, and `make publish` writes this page. The
 [method](benchmarks.md) is the same as on a CPU. Under `cupy` and `jax-cuda` the data is on the GPU
 and stays there; "with transfer", it starts and ends as NumPy arrays. Peers run on this machine's
-CPU, but for those named CuPy, which count only against data that is on the GPU."""
+CPU, but for those named CuPy, which count only against data that is on the GPU. Python's lock
+keeps a loop over OpenCV from gaining much on many threads; a pool of processes is not timed."""
 QUICK = """\
 Workloads marked † were run with `--quick`: they have fewer rounds, and their first calls may have
 found compiled code on disk."""
