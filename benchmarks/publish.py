@@ -190,7 +190,9 @@ def shares(workloads, limits, main):
 
 
 def chart(workloads, path):
-    titles = [title for title in CHARTED if title in workloads]
+    """Against peers on the CPU alone, so that the bars of one workload can be compared."""
+    workloads = {t: (w[0], [p for p in w[1] if not p["on_gpu"]]) for t, w in workloads.items()}
+    titles = [title for title in CHARTED if title in workloads and workloads[title][1]]
     figure = Figure(figsize=(9, 0.5 * len(titles) + 1.2), layout="constrained")
     axes = figure.subplots()
     names = [name for name in places({t: workloads[t] for t in titles}) if "," not in name]
@@ -203,7 +205,9 @@ def chart(workloads, path):
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_yticks(range(len(titles)), titles, fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xlabel="speed, relative to the fastest peer", ylim=(len(titles) - 0.5, -0.5))
+    axes.set(
+        xlabel="speed, relative to the fastest peer on the CPU", ylim=(len(titles) - 0.5, -0.5)
+    )
     axes.use_sticky_edges = False
     axes.margins(x=0.1)
     axes.spines[["top", "right"]].set_visible(False)
