@@ -48,9 +48,13 @@ def encode(backend: Backend, y: Any, count: int, classes: Any = None) -> tuple[n
     if classes is None and (own := _own_places(backend, y)) is not None:
         if own.dtype != bool:
             return own, y
-        return own, y.view("uint8") if on_host(y) else backend.astype(y, "uint8")
+        if not on_host(y):
+            return own, backend.astype(y, "uint8")
+        stored = y.view("uint8")
+        return own, stored if stored.max() == 1 else y.astype("uint8")  # Pillow's True is 255
     y = y if on_host(y) else checked_labels(y, count)
-    known = distinct(y) if classes is None else np.unique(to_numpy(classes))
+    listed = y if classes is None else np.ravel(to_numpy(classes))
+    known = distinct(listed if classes is None else checked_labels(listed, len(listed)))
     cure = (
         f"the classes {known[:50].tolist()}; name every class in `classes` at the first partial_fit"
     )

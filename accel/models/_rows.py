@@ -72,7 +72,8 @@ class Rows:
             near = [k for k in columns if high[k] - low[k] < _NEAR]
             found = {k: np.arange(low[k], high[k] + 1) for k in near}
         found |= {k: distinct(to_numpy(self.X[:, k]).copy()) for k in columns if k not in found}
-        return [found[k][~np.isnan(found[k])].astype("float64") for k in columns]
+        listed = (found[k].astype("float64") for k in columns)
+        return [values[~np.isnan(values)] for values in listed]
 
     def total(
         self,

@@ -31,10 +31,15 @@ def mean_r_squared(predicted: Array, y: Any, weights: Any) -> float:
             raise ValueError(f"y has {y.shape[1]} targets; the model has {predicted.shape[1]}")
         rows = Rows(backend, predicted, y, weights)
         centre = middle(rows.sample()[1])
-        weight, missed, sums, squares = rows.total(
-            _block_sums, None, [centre], row_bytes=32 * rows.targets
-        )
-        return float(np.mean(r_squared(missed, np.maximum(squares - sums * (sums / weight), 0))))
+        for _ in range(2):  # again about the mean, if the guess at it would cancel digits
+            weight, missed, sums, squares = rows.total(
+                _block_sums, None, [centre], row_bytes=32 * rows.targets
+            )
+            shift = sums / weight
+            spread, centre = np.maximum(squares - sums * shift, 0), centre + shift
+            if not (squares > 100 * spread).any():
+                break
+        return float(np.mean(r_squared(missed, spread)))
 
 
 def _block_sums(
