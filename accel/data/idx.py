@@ -12,7 +12,8 @@ from io import BufferedIOBase
 import numpy as np
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 1 << 20
+_FIRST_BYTES = 256 << 20
 
 
 @contextmanager
@@ -40,14 +41,16 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
     """Read an IDX file, gzipped or not."""
     with open_idx(path) as (file, shape, dtype):
         needed = math.prod(shape) * dtype.itemsize
-        # In pieces, so that memory follows what the file holds and not what its header claims.
-        data = bytearray()
-        while len(data) <= needed and (piece := file.read(_PIECE_BYTES)):
-            data += piece
-    if len(data) != needed:
-        held = f"only {len(data):,}: it is cut off" if len(data) < needed else "more than that"
+        # Memory follows what the file holds, and not what its header claims.
+        data, size = np.empty(min(needed + 1, _FIRST_BYTES), "uint8"), 0
+        while read := file.readinto(data[size : size + _PIECE_BYTES].data):
+            size += read
+            if size == len(data) <= needed:
+                data = np.pad(data, (0, min(size, needed + 1 - size)))
+    if size != needed:
+        held = f"only {size:,}: it is cut off" if size < needed else "more than that"
         raise ValueError(
             f"{path}: the header describes shape {shape}, or {needed:,} bytes of data, but the "
             f"file holds {held}; fetch it again"
         )
-    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+    return data[:size].view(dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

@@ -71,3 +71,14 @@ def test_usual_names(tmp_path, pattern, test, pack):
     (tmp_path / pattern.format(test, "labels", 1)).write_bytes(idx_bytes(labels[:1]))
     with pytest.raises(ValueError, match="one label for each of the 2"):
         accel.load_mnist(tmp_path)
+
+
+@pytest.mark.parametrize("count", [7, 8, 9, 100])
+def test_the_buffer_grows_with_the_data(count, tmp_path, monkeypatch):
+    monkeypatch.setattr("accel.data.idx._FIRST_BYTES", 8)
+    path, values = tmp_path / "labels", bytes(range(count))
+    path.write_bytes(b"\0\0\x08\x01" + count.to_bytes(4) + values)
+    assert read_idx(path).tobytes() == values
+    path.write_bytes(b"\0\0\x08\x02" + (2**31).to_bytes(4) * 2 + values)
+    with pytest.raises(ValueError, match=f"only {count}: it is cut off"):
+        read_idx(path)
