@@ -35,7 +35,8 @@ class JaxBackend(Backend):
         self.float64 = np.dtype("float64" if x64 else "float32")
         self.is_gpu = (jax.default_backend() if target is None else target.platform) != "cpu"
         # Host data crosses to a GPU in smaller blocks, on several threads.
-        self.block_bytes = 8 << 20 if not self.is_gpu else 2 << 30 if resident else 64 << 20
+        on_gpu = 2 << 30 if resident else 64 << 20
+        self.block_bytes = on_gpu if self.is_gpu else 8 << 20
 
     def describe(self) -> str:
         if self.target is None:

@@ -90,6 +90,8 @@ def ours(request, benchmark, place):
     """
 
     def run(workload, fn, *arrays):
+        if place.name == "jax-cuda" and "new count" in workload:
+            pytest.skip("JAX compiles again for each shape of its own arrays")
         with place.entered() as backend:
             placed = [backend.wait(place.asarray(x)) if place.resident else x for x in arrays]
 
@@ -137,15 +139,6 @@ def gpu():
             yield backend
     except accel.BackendError as error:
         pytest.skip(str(error))
-
-
-@pytest.fixture(autouse=True)
-def _without_endless_compiling(request):
-    given = getattr(getattr(request.node, "callspec", None), "params", {})
-    if getattr(given.get("place"), "name", "") == "jax-cuda" and "new count" in given.get(
-        "name", ""
-    ):
-        pytest.skip("JAX compiles again for each shape of its own arrays")
 
 
 def pytest_collection_modifyitems(items):

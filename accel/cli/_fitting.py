@@ -79,8 +79,7 @@ def fit_table(job: Job, outputs: Outputs) -> None:
             client = stack.enter_context(connect(job.scheduler))
         samples = _read(job)
         # Many rows fit sooner piece by piece than joined, but a watched descent needs them all.
-        watched = job.descends and bool(outputs.animate or outputs.show)
-        many = samples.count > _MANY_ROWS and not watched
+        many = samples.count > _MANY_ROWS and not _watched(job, outputs)
         streamed = job.streams and (samples.large or many or client is not None)
         if samples.large and not streamed:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)
@@ -112,6 +111,10 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         from accel.plots.display import wait_for_windows
 
         wait_for_windows()
+
+
+def _watched(job: Job, outputs: Outputs) -> bool:
+    return job.descends and bool(outputs.animate or outputs.show)
 
 
 def _check(job: Job, outputs: Outputs) -> None:
@@ -176,7 +179,7 @@ def _fit(
     animation: Path | None,
 ) -> None:
     style: dict[str, Any] = {"names": samples.names, "target": samples.recipe.target}
-    watched = job.descends and bool(animation or outputs.show)
+    watched = _watched(job, outputs)
     if watched:
         from accel.plots.descent import watch_descent
 

@@ -53,8 +53,9 @@ def encode(backend: Backend, y: Any, count: int, classes: Any = None) -> tuple[n
         stored = y.view("uint8")
         return own, stored if stored.max() == 1 else y.astype("uint8")  # Pillow's True is 255
     y = y if on_host(y) else checked_labels(y, count)
-    listed = y if classes is None else np.ravel(to_numpy(classes))
-    known = distinct(listed if classes is None else checked_labels(listed, len(listed)))
+    if classes is not None:
+        classes = np.ravel(to_numpy(classes))
+    known = distinct(y if classes is None else checked_labels(classes, len(classes)))
     cure = (
         f"the classes {known[:50].tolist()}; name every class in `classes` at the first partial_fit"
     )

@@ -149,7 +149,7 @@ class LogisticRegression(LogitClassifier):
             with loss.rows.host_algebra(len(start)):
                 return minimise(loss.with_hessian(), start, Newton(), max_iter, tol, 1e-15)
         noise, method = float(np.finfo(loss.frame.dtype).eps), LBFGS(loss.rough_inverse)
-        with single_threaded_blas():  # between its many passes, L-BFGS works only on vectors
+        with single_threaded_blas():  # between its many passes, L-BFGS seldom factors a matrix
             return minimise(loss.with_gradient, start, method, max_iter, tol, noise)
 
     def _logits(self, backend: Backend, X: Any) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from accel.backends import Array, Backend, BlockFunction, computing, namespace_of, to_numpy
 from accel.backends.dask_arrays import is_dask
-from accel.backends.threads import on_this_thread, single_threaded_blas, worker_count
+from accel.backends.threads import single_threaded_blas, worker_count
 from accel.models import _inputs
 from accel.models._errors import DataConversionWarning, warn
 from accel.models._labels import distinct, encode
@@ -93,12 +93,7 @@ class Rows:
             fn, spec = _with_one_hot, (fn, spec, self.targets)
         on_device = [None if const is None else backend.asarray(const) for const in consts]
         rows = backend.block_rows(row_bytes, min_rows)
-        # A few huge blocks would leave cores idle; one after another, BLAS spreads each over all.
-        huge = min_rows * row_bytes > 4 * backend.block_bytes
-        few = huge and 2 * self.X.shape[0] < rows * worker_count()
-        with on_this_thread() if few else nullcontext():
-            batch = [self.X, self.Y]
-            return backend.sum_blocks(fn, spec, batch, self.weights, on_device, rows=rows)
+        return backend.sum_blocks(fn, spec, [self.X, self.Y], self.weights, on_device, rows=rows)
 
     def host_algebra(self, size: int) -> AbstractContextManager[None]:
         """Hold this while a fit turns between passes and host matrices of `size` by `size`.

@@ -1,12 +1,14 @@
 """The statistics that least squares needs, gathered in one pass over the rows."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.backends.threads import on_this_thread, worker_count
 from accel.models._rows import Rows
 from accel.models._terms import Basis, Terms, expand, middle, power_of_two
 
@@ -142,13 +144,14 @@ def _pass(
     consts = [
         None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale, about, turn)
     ]
-    total, sums, gram, cross, y_sums, y_squares = rows.total(
-        _block_sums,
-        basis.terms,
-        [target_centre, *consts],
-        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets + 1),
-        min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
-    )
+    row_bytes = (16 if basis.terms.plain else 24) * (size + rows.targets + 1)
+    least = min(4 * size, 4096)  # or adding up the blocks' matrices would rival forming them
+    # A few huge blocks would leave cores idle; one after another, BLAS spreads each over all.
+    huge = rows.in_memory and least * row_bytes > 4 * rows.backend.block_bytes
+    with on_this_thread() if huge and 2 * rows.count() < least * worker_count() else nullcontext():
+        total, sums, gram, cross, y_sums, y_squares = rows.total(
+            _block_sums, basis.terms, [target_centre, *consts], row_bytes=row_bytes, min_rows=least
+        )
     if not math.isfinite(sum(gram.diagonal().tolist()) + sum(y_squares.tolist())):
         if dtype == "float32":
             return _pass(rows, basis, target_centre, "float64", about, turn)
