@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from accel.data._closing import closing
 from accel.data._marks import Ink, character, touches
 
 _WORKING_SIDE = 512
@@ -83,7 +84,7 @@ def _on_page(page: Page, least: float, dark: bool | None) -> Ink | None:
     if dark is not None:
         return _ink(page, dark, least, "edge")
     widest = max(page.pixels.shape) | 1
-    left = [page.edges(_paper(side, widest, "edge")) for side in (page.pixels, 1 - page.pixels)]
+    left = [page.edges(closing(side, widest, "edge")) for side in (page.pixels, 1 - page.pixels)]
     dark = left[0] <= left[1]
     ink = _ink(page, dark, least, "edge")
     if ink is None:  # uneven light can outweigh a faint pencil
@@ -103,18 +104,6 @@ def _on_page(page: Page, least: float, dark: bool | None) -> Ink | None:
     if max(ink.pixels.shape) >= 0.6 * max(page.pixels.shape):
         dark = _rim_is_light(page.pixels)
     return _ink(page, dark, least, "maximum") or ink
-
-
-def _paper(pixels: np.ndarray, window: int, beyond: str) -> np.ndarray:
-    """The closing, with the page continued `beyond` its border in one of `np.pad`'s ways."""
-    half = window // 2
-    paper = pixels
-    for axis in (0, 1):
-        widths = [(half, half) if k == axis else (0, 0) for k in (0, 1)]
-        padded = np.pad(paper, widths, beyond)  # type: ignore[call-overload]
-        paper = ndimage.maximum_filter1d(padded, window, axis, mode="nearest")
-    paper = ndimage.minimum_filter1d(paper, window, 0)[half:-half]
-    return ndimage.minimum_filter1d(paper, window, 1)[:, half:-half]
 
 
 def _ink(page: Page, dark: bool, least: float, beyond: str) -> Ink | None:
@@ -173,14 +162,14 @@ def stroke_width(ink: np.ndarray) -> float:
 def _tightest_paper(page: Page, beyond: str) -> np.ndarray | None:
     """The paper under a window just wide enough for the strokes, so that shadows stay paper."""
     window, everything = max(page.pixels.shape) | 1, page.edges(page.pixels)
-    paper = _paper(page.pixels, window, beyond)
+    paper = closing(page.pixels, window, beyond)
     most = everything - page.edges(paper)
     if most <= 0.002 * everything or most < 1e-4:
         return None
     narrower = paper
     while window >= 15:
         window = window // 2 | 1
-        trial = _paper(page.pixels, window, beyond)
+        trial = closing(page.pixels, window, beyond)
         if everything - page.edges(trial) < 0.9 * most:
             break
         paper, narrower = narrower, trial  # one step to spare, for where strokes meet

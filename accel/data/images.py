@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from accel.backends.base import spans_of
+
 FilePath = str | os.PathLike[str]
 MNIST_SHAPE = (28, 28)
 
@@ -16,6 +18,7 @@ MNIST_SHAPE = (28, 28)
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|jp2|avif)", re.I)
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")
+_STRIP_PIXELS = 1 << 18
 
 
 def read_image(path: FilePath) -> np.ndarray:
@@ -24,16 +27,14 @@ def read_image(path: FilePath) -> np.ndarray:
     Returns `(height, width)` for grey, `(height, width, 3)` for colour and `(height, width, 4)`
     for anything with transparency. The type is uint8, unless the file holds deeper greys.
     """
-    Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]
     with open(path, "rb") as file:
         try:
-            with Image.open(file, formats=formats) as image:
+            with Image.open(file, formats=_FORMATS) as image:
                 ImageOps.exif_transpose(image, in_place=True)
                 pixels = _pixels(image)
         except Image.UnidentifiedImageError as error:
             raise ValueError(
-                f"{path} is not an image, or is damaged; need one of {', '.join(formats)}"
+                f"{path} is not an image, or is damaged; need one of {', '.join(_FORMATS)}"
             ) from error
         except Image.DecompressionBombError as error:
             raise ValueError(f"{path} is too large; crop it or scale it down. {error}") from error
@@ -48,9 +49,20 @@ def _pixels(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):  # converting these would clip them at 255
         deep = np.asarray(image)
         return deep.astype(deep.dtype.newbyteorder("="), copy=False)
-    if image.has_transparency_data:
-        return np.asarray(image.convert("RGBA"))
-    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    image = image if image.mode == mode else image.convert(mode)
+    width, height = image.size
+    if width * height <= _STRIP_PIXELS:
+        return np.asarray(image)
+    pixels = np.empty((height, width) if mode == "L" else (height, width, len(mode)), "uint8")
+    for rows in _strips(height, width):
+        pixels[rows] = image.crop((0, rows.start, width, rows.stop))
+    return pixels
+
+
+def _strips(height: int, width: int) -> list[slice]:
+    """Pillow copies pixels twice on their way to NumPy, which is quick only within the cache."""
+    return spans_of(height, max(_STRIP_PIXELS // width, 1))
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
@@ -59,7 +71,8 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 2:
         return pixels
     if pixels.dtype == "uint8":
-        grey = np.asarray(Image.fromarray(pixels).convert("L"))
+        strips = _strips(*pixels.shape[:2])
+        grey = np.concatenate([Image.fromarray(pixels[rows]).convert("L") for rows in strips])
     else:
         grey = pixels[..., :3] @ _LUMA
     return grey if pixels.shape[2] == 3 else _without_transparency(grey, pixels[..., 3])
@@ -90,19 +103,23 @@ def list_files(folder: FilePath) -> tuple[list[Path], list[Path]]:
     """The images in a folder and below it, and the hidden or other entries that are not."""
     images: list[Path] = []
     others: list[Path] = []
-    for path in _walk(Path(folder), ()):
-        wanted = not is_hidden(path) and _SUFFIX.fullmatch(path.suffix) and path.is_file()
+    for path, is_file in _walk(Path(folder), ()):
+        wanted = is_file and not is_hidden(path) and _SUFFIX.fullmatch(path.suffix)
         (images if wanted else others).append(path)
     return images, others
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, bool]]:
+    """Each entry, and whether it is a file."""
     above = (*above, folder.resolve())  # a link may lead back up
-    for path in sorted(folder.iterdir(), key=lambda path: natural_order(path.name)):
-        if path.is_dir() and not is_hidden(path) and path.resolve() not in above:
+    for entry in sorted(os.scandir(folder), key=lambda entry: natural_order(entry.name)):
+        path = folder / entry.name
+        if entry.is_file(follow_symlinks=False):  # known from the listing, with no call to the disk
+            yield path, True
+        elif path.is_dir() and not is_hidden(path) and path.resolve() not in above:
             yield from _walk(path, above)
         else:
-            yield path
+            yield path, path.is_file()
 
 
 def is_hidden(path: Path) -> bool:

@@ -21,6 +21,17 @@ def test_every_mode_gives_the_same_grey(tmp_path, mode):
     np.testing.assert_array_equal(to_grey(read_image(tmp_path / "a.tif")), RAMP)
 
 
+@pytest.mark.parametrize("channels", [(), (3,), (4,)])
+@pytest.mark.parametrize("size", [(701, 803), (2, 300_000)])
+def test_a_large_picture_is_read_exactly(tmp_path, size, channels):
+    pixels = np.random.default_rng(0).integers(256, size=size + channels, dtype="uint8")
+    if channels == (4,):
+        pixels[..., 3] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.tif")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), pixels)
+    np.testing.assert_array_equal(to_grey(pixels), Image.fromarray(pixels).convert("L"))
+
+
 @pytest.mark.parametrize(("suffix", "dtype"), [("png", "<u2"), ("tif", ">u2"), ("tif", "f4")])
 def test_deep_greys_are_not_clipped(tmp_path, suffix, dtype):
     deep = (RAMP * np.uint16(257)).astype(dtype)
@@ -61,6 +72,14 @@ def test_a_folder_is_listed_in_natural_order(tmp_path):
     (tmp_path / "a/up").symlink_to(tmp_path)
     with pytest.warns(UserWarning, match=r"skipped.*\._2\.png.*\.cache.* and 1 more"):
         assert image_files(tmp_path) == [tmp_path / name for name in images]
+
+
+def test_links_to_images_count_and_broken_ones_are_skipped(tmp_path):
+    (tmp_path / "1.png").touch()
+    for name, target in (("2.png", "1.png"), ("3.png", "gone.png"), ("4.png", "4.png")):
+        (tmp_path / name).symlink_to(target)
+    with pytest.warns(UserWarning, match=r"skipped.*3\.png.*4\.png"):
+        assert image_files(tmp_path) == [tmp_path / "1.png", tmp_path / "2.png"]
 
 
 def test_a_folder_without_images_is_refused(tmp_path):
