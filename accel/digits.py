@@ -9,7 +9,7 @@ from accel._stored import stored
 from accel.backends import Array, Backend, computing, host_array, on_host
 from accel.features import direction_histograms
 from accel.models import PCA, LeastSquaresClassifier, _inputs
-from accel.models._estimator import Classifier
+from accel.models._classifier import Classifier
 
 MOST_PRODUCTS = 10_000
 # These, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py. A fitted
@@ -120,6 +120,9 @@ class DigitClassifier(Classifier):
 
     def _class_scores(self, backend: Backend, X: Any) -> Array:
         return self.decision_function(X)
+
+    def _held_per_row(self) -> int:
+        return self.model_.n_features_in_
 
     # The last steps of those two, for a caller who shares the features among several models.
 

@@ -9,7 +9,7 @@ import pytest
 import accel
 from accel.backends.threads import on_this_thread
 from accel.features import hog, hu_moments, shape_features
-from accel.models import LinearRegression, NaiveBayes
+from accel.models import LinearRegression, LogisticRegression, NaiveBayes
 from benchmarks import peers
 
 IMAGES = [1, 10, 100, 1000, 10_000, 100_000]
@@ -80,6 +80,18 @@ def test_features_need_no_more_memory(feature, note):
     small, large = (working_memory(feature, stack(count)) for count in (20_000, 200_000))
     note(
         f"One worker's memory in {feature.__name__}, 20,000 then 200,000 images",
+        megabytes(small, large),
+    )
+    assert large < small + 1e6
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_classifying_needs_no_more_memory(method, note):
+    X = table(2_000_000)[0]
+    model = LogisticRegression().fit(X[:1000], np.arange(1000) % 20)
+    small, large = (working_memory(getattr(model, method), x) for x in (X[:200_000], X))
+    note(
+        f"One worker's memory in {method} of 20 classes, 200,000 then 2,000,000 rows",
         megabytes(small, large),
     )
     assert large < small + 1e6

@@ -15,13 +15,11 @@ from accel.backends import (
     computing,
     needs_widening,
     on_host,
-    to_numpy,
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
-from accel.backends.numpy_backend import NUMPY
 from accel.models._errors import NotFittedError, with_sklearn_twin
 from accel.models._inputs import column_names, matrix, refuse_non_finite
-from accel.models._scores import mean_r_squared, share_correct
+from accel.models._scores import mean_r_squared
 
 
 def _read_defaults(cls: type) -> dict[str, Any]:
@@ -201,52 +199,3 @@ class Regressor(Estimator):
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = True
         return tags
-
-
-class Classifier(Estimator):
-    classes_: np.ndarray  # always on the host: labels may be text
-
-    def _class_scores(self, backend: Backend, X: Array) -> Array:
-        """One score for each row and class; the highest wins."""
-        raise NotImplementedError
-
-    def _classes_so_far(self, classes: Any) -> Any:
-        """The classes for a `partial_fit`: those of the earlier calls, else those given."""
-        if not self.__sklearn_is_fitted__():
-            return classes
-        if classes is not None and not np.array_equal(np.unique(to_numpy(classes)), self.classes_):
-            raise ValueError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
-        return self.classes_
-
-    def predict(self, X: Any) -> Array:
-        """The class of each row. Text labels, and those beyond 32 bits, come back as NumPy."""
-        with computing(X=X) as backend:
-            scores = self._class_scores(backend, X)
-            if on_host(scores):
-                rows = NUMPY.block_rows(16 * scores.shape[1])
-                return self.classes_.take(NUMPY.map_blocks(_best, None, [scores], rows=rows))
-            best = _best(backend, None, scores)
-            if not _fits_any_device(self.classes_):
-                return self.classes_[backend.to_numpy(best)]
-            return backend.take_rows(backend.asarray(self.classes_), best)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified correctly."""
-        return share_correct(self.predict(X), y, sample_weight)
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
-
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        tags.target_tags.required = True
-        return tags
-
-
-def _best(backend: Backend, _: None, scores: Array) -> Array:
-    return backend.xp.argmax(scores, axis=1)
-
-
-def _fits_any_device(classes: np.ndarray) -> bool:
-    kind = classes.dtype.kind
-    return kind == "b" or (kind in "uif" and bool((classes.astype(f"{kind}4") == classes).all()))

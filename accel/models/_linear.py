@@ -10,9 +10,10 @@ from accel._stored import stored
 from accel.backends import Array, Backend, computing
 from accel.models import _inputs
 from accel.models._batch_descent import descend_in_batches
+from accel.models._classifier import Classifier
 from accel.models._equation import PolynomialRegressor
 from accel.models._errors import AccuracyWarning, warn
-from accel.models._estimator import Classifier, Estimator
+from accel.models._estimator import Estimator
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors
 from accel.models._quadratic_descent import DescentOptions, Progress, descend

@@ -105,7 +105,7 @@ class Network:
         centre, layers = self.centre.astype(dtype), list(self.layers)
         layers[1] = layers[1] + (centre - self.centre) @ layers[0]  # what rounding took from it
         consts = [centre, *(layer.astype(dtype) for layer in layers)]
-        row_bytes = dtype.itemsize * sum(len(weights) for weights in layers[::2])
+        row_bytes = dtype.itemsize * (len(centre) + sum(len(biases) for biases in layers[1::2]))
         return map_rows(backend, _outputs, self.activation, X, consts, row_bytes=row_bytes)
 
 

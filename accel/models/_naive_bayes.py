@@ -10,7 +10,8 @@ from accel.backends import Array, Backend, computing, on_host, to_numpy
 from accel.models import _inputs
 from accel.models import _naive_bayes_columns as kinds
 from accel.models import _naive_bayes_counts as counts
-from accel.models._estimator import Classifier, map_rows
+from accel.models._classifier import Classifier
+from accel.models._estimator import map_rows
 from accel.models._naive_bayes_counts import CountedColumn
 from accel.models._naive_bayes_gaussian import (
     ClassMoments,

@@ -4,7 +4,7 @@ from typing import Any
 
 from accel.backends import Array, Backend, computing, namespace_of, on_host
 from accel.backends.numpy_backend import NUMPY
-from accel.models._estimator import Classifier
+from accel.models._classifier import Classifier
 
 # A class further behind than this adds nothing to any sum, and would breed slow denormal numbers.
 _HOPELESS = -60.0
@@ -71,9 +71,10 @@ class LogitClassifier(Classifier):
     def _softmax(self, X: Any, form: str) -> Array:
         with computing(X=X) as backend:
             scores = self._class_scores(backend, X)
-            backend = NUMPY if on_host(scores) else backend  # too light to be worth a journey
+            # On the host this is too light to be worth a journey, and can take the scores' place.
+            backend, out = (NUMPY, scores) if on_host(scores) else (backend, None)
             rows = backend.block_rows(32 * scores.shape[1])
-            return backend.map_blocks(softmax, form, [scores], rows=rows)
+            return backend.map_blocks(softmax, form, [scores], rows=rows, out=out)
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         logits = self._logits(backend, X)

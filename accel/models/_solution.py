@@ -36,6 +36,7 @@ class Solution:
         basis, dtype = self.basis, backend.dtype_of(X)
         narrow = dtype == "float32" and not (np.abs(self.offset) > 1e4 * self.spread).any()
         out_type = dtype if narrow else backend.float64
+        result_bytes = 64 * (len(self.offset) - 1)  # a wide result is copied, best from the cache
         # The raw coefficients save a pass, and serve wherever their terms do not cancel.
         slack = 30 if out_type == "float32" else 1000
         if (
@@ -43,12 +44,14 @@ class Solution:
             and (np.abs(basis.centre) @ np.abs(self.coef) <= slack * self.spread).all()
         ):
             consts = [self.coef.astype(out_type), self.intercept.astype(out_type)]
-            return map_rows(backend, _raw_form, out_type, X, consts, row_bytes=4 * X.shape[1])
+            row_bytes = max(4 * X.shape[1], result_bytes)
+            return map_rows(backend, _raw_form, out_type, X, consts, row_bytes=row_bytes)
         # With no float64 on offer, the centre goes in two parts so that none of it is lost.
         centre = basis.centre.astype(backend.float64)
         consts = [self.weights, self.offset, centre, basis.centre - centre, basis.unit]
         spec = (basis.terms, basis.scale is not None, out_type)
-        return map_rows(backend, _centred_form, spec, X, consts, row_bytes=16 * basis.terms.size)
+        row_bytes = max(16 * basis.terms.size, result_bytes)
+        return map_rows(backend, _centred_form, spec, X, consts, row_bytes=row_bytes)
 
 
 def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercept: Array) -> Array:

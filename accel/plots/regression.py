@@ -11,7 +11,8 @@ from matplotlib.figure import Figure, FigureBase
 from accel.backends import to_numpy
 from accel.evaluation import confusion_matrix
 from accel.models._bayesian import BayesianRegression
-from accel.models._estimator import Classifier, Regressor
+from accel.models._classifier import Classifier
+from accel.models._estimator import Regressor
 from accel.plots import _scenes
 from accel.plots._classes import draw_regions, has_regions
 from accel.plots._sample import Sample, headline, limits

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -144,3 +146,14 @@ def test_bad_input():
 
 def test_scikit_learn_conventions():
     run_checks(PCA(1))
+
+
+def test_a_wide_result_needs_little_memory_beside_itself(monkeypatch):
+    monkeypatch.setenv("ACCEL_THREADS", "2")
+    model = PCA(40).fit(cloud(300, 200))
+    scores = np.ones((30_000, 40))
+    tracemalloc.start()
+    restored = model.inverse_transform(scores)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * restored.nbytes
