@@ -141,9 +141,9 @@ def sweep_summary(sweep, main):
     )
     lost = {title: w for title, w in sweep.items() if is_lost(w, main)}
     text = (
-        f"Over {len(sweep)} cells of inputs apart from the headline workloads, the geometric mean "
-        f"of the ratios is {means}. In {len(lost)}, {main} is slower than the fastest peer, by "
-        "over 100 µs where that takes under 1 ms."
+        f"Over the {len(gains[main])} cells that have a peer, on inputs apart from the headline "
+        f"workloads, the geometric mean of the ratios is {means}. In {len(lost)}, {main} is slower "
+        "than the fastest peer, by over 100 µs where that takes under 1 ms."
     )
     return f"{text}\n\n{comparison(lost, others=False)}" if lost else text
 

@@ -76,6 +76,7 @@ CASES = {
         "OpenCV script",
         FEATURES.format(image="x", source="np.load('stack.npy')"),
     ),
+    "accel info": ("info", "sklearn.show_versions", "import sklearn; sklearn.show_versions()"),
 }
 cases = pytest.mark.parametrize("name", CASES)
 

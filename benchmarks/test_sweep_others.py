@@ -13,6 +13,7 @@ from benchmarks import peers
 from benchmarks.test_curves import scipy_sinusoid
 from benchmarks.test_many import loop, with_ones
 from benchmarks.test_sweep_images import images_of
+from benchmarks.test_sweep_tables import bayes, decomposition, table
 
 metrics = pytest.importorskip("sklearn.metrics")
 pytestmark = pytest.mark.sweep
@@ -39,6 +40,23 @@ def measure(name, count, kind):
     actual, predicted = np.random.default_rng(0).integers(7, size=(2, count)).astype(kind)
     theirs = {"accuracy": metrics.accuracy_score, "confusion_matrix": metrics.confusion_matrix}
     return getattr(evaluation, name), (actual, predicted), {"scikit-learn": theirs[name]}
+
+
+def in_pieces(model, rival, count):
+    X, _, labels = table("200,000 x 37")
+
+    def feed(model, X, labels):
+        model = model()
+        for start in range(0, len(X), count):
+            model.partial_fit(X[start : start + count], labels[start : start + count], [0, 1, 2])
+
+    return partial(feed, model), (X, labels), {rival.__name__: partial(feed, rival)}
+
+
+def restoring():
+    X = table("200,000 x 37")[0]
+    ours, theirs = models.PCA(3).fit(X), decomposition.PCA(3).fit(X)
+    return ours.inverse_transform, (ours.transform(X),), {"PCA": theirs.inverse_transform}
 
 
 def transformer(model, per_image):
@@ -69,6 +87,10 @@ CASES = {
     "SinusoidalRegression.fit: 40 uneven points": partial(sinusoid, 40, False),
     "SinusoidalRegression.fit: 700 even points": partial(sinusoid, 700, True),
     "SinusoidalRegression.fit: 2,000 uneven points": partial(sinusoid, 2000, False),
+    "NaiveBayes.partial_fit: 200,000 x 37 in 100 pieces": partial(
+        in_pieces, models.NaiveBayes, bayes.GaussianNB, 2000
+    ),
+    "PCA.inverse_transform: 200,000 x 37": restoring,
     "accuracy: 50 labels": partial(measure, "accuracy", 50, "int64"),
     "accuracy: 3,000,000 labels": partial(measure, "accuracy", 3_000_000, "int64"),
     "confusion_matrix: 3,000,000 labels": partial(measure, "confusion_matrix", 3_000_000, "int64"),
