@@ -4,7 +4,6 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -35,7 +34,11 @@ def test_the_scores_of_all_rows_are_never_held_beside_the_result(model, method):
 
 @pytest.mark.parametrize(
     "form",
-    [np.asarray, lambda x: pd.DataFrame(x, index=-np.arange(len(x))), pl.DataFrame],
+    [
+        np.asarray,
+        lambda x: pd.DataFrame(x, index=-np.arange(len(x))),
+        lambda x: pytest.importorskip("polars").DataFrame(x),
+    ],
     ids=["array", "pandas", "polars"],
 )
 def test_labels_are_those_of_the_highest_scores(model, form):
