@@ -33,17 +33,21 @@ class Classifier(Estimator):
     def predict(self, X: Any) -> Array:
         """The class of each row. Text labels, and those beyond 32 bits, come back as NumPy."""
         self._require_fit()
-        is_sliced = isinstance(X, np.ndarray) or (on_host(X) and hasattr(X, "columns"))
-        if is_sliced and len(X.shape) > 1 and X.shape[0] > _LEAST_PIECE:
-            # The scores of all the rows could outweigh both the input and the result.
-            rows = NUMPY.block_rows(4 * self._held_per_row(), _LEAST_PIECE) * worker_count()
-            if X.shape[0] > rows:
-                labels = np.empty(X.shape[0], self.classes_.dtype)
-                with suppress(ValueError):  # raised again below, with rows counted from the first
-                    for span in spans_of(len(labels), rows):
-                        labels[span] = self._labels(getattr(X, "iloc", X)[span])
-                    return labels
+        if len(pieces := self._pieces(X)) > 1:
+            labels = np.empty(X.shape[0], self.classes_.dtype)
+            with suppress(ValueError):  # raised again below, with rows counted from the first
+                for span in pieces:
+                    labels[span] = self._labels(getattr(X, "iloc", X)[span])
+                return labels
         return self._labels(X)
+
+    def _pieces(self, X: Any) -> list[slice]:
+        """Spans of a long host array or table, whose scores could outweigh it and the result."""
+        is_sliced = isinstance(X, np.ndarray) or (on_host(X) and hasattr(X, "columns"))
+        if not is_sliced or len(X.shape) < 2 or X.shape[0] <= _LEAST_PIECE:
+            return []
+        rows = NUMPY.block_rows(4 * self._held_per_row(), _LEAST_PIECE) * worker_count()
+        return spans_of(X.shape[0], rows)
 
     def _held_per_row(self) -> int:
         """How many values `_class_scores` holds for each row."""
