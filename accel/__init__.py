@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from accel._errors import InputError
 from accel._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from accel import backends, data, evaluation, features, models, plots
+    from accel import backends, data, digits, evaluation, features, models, plots, report, study
     from accel.backends import BackendError, asarray, to_numpy, use_backend
     from accel.data import load_mnist
     from accel.storage import load, save
@@ -13,16 +14,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BackendError",
+    "InputError",
     "asarray",
     "backends",
     "data",
+    "digits",
     "evaluation",
     "features",
     "load",
     "load_mnist",
     "models",
     "plots",
+    "report",
     "save",
+    "study",
     "to_numpy",
     "use_backend",
 ]
@@ -31,10 +36,13 @@ __getattr__, __dir__ = lazy_names(
     {
         "backends": "BackendError asarray to_numpy use_backend",
         "data": "load_mnist",
+        "digits": "",
         "evaluation": "",
         "features": "",
         "models": "",
         "plots": "",
+        "report": "",
         "storage": "load save",
+        "study": "",
     },
 )

@@ -21,4 +21,4 @@ def lazy_names(package: str, homes: dict[str, str]) -> tuple[Callable[[str], Any
         setattr(sys.modules[package], name, value)
         return value
 
-    return find, lambda: sorted([*modules, *home_of])
+    return find, lambda: sorted({*modules, *sys.modules[package].__all__})

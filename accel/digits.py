@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend, computing, host_array, on_host
 from accel.features import direction_histograms
@@ -40,7 +41,7 @@ class QuadraticRecipe:
     @classmethod
     def of(cls, histograms: Array, products: int, weights: Any = None) -> "QuadraticRecipe":
         if _inputs.whole("n_products", products) > MOST_PRODUCTS:
-            raise ValueError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
+            raise InputError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
         weights = _inputs.sample_weights(weights, histograms.shape[0])
         count = histograms.shape[0] if weights is None else int(np.count_nonzero(weights))
         pairs = ranked_pairs(min(count, histograms.shape[1]), products)
@@ -103,7 +104,7 @@ class DigitClassifier(Classifier):
         """Learn from images and one label, a number or a text, for each."""
         images = image_stack(images)
         if not images.shape[0] or np.shape(y)[:1] != images.shape[:1]:
-            raise ValueError(
+            raise InputError(
                 f"there are {images.shape[0]:,} images and labels of shape {np.shape(y)}; need at "
                 "least one image, and one label for each"
             )
@@ -160,8 +161,8 @@ def image_stack(images: Any, size: tuple[int, ...] | None = None) -> Array:
     images = host_array(images) if on_host(images) else images
     if images.ndim != 3 or (size is not None and tuple(images.shape[1:]) != size):
         wanted = "height, width" if size is None else f"{size[0]}, {size[1]}"
-        raise ValueError(f"images has shape {images.shape}; need (count, {wanted})")
+        raise InputError(f"images has shape {images.shape}; need (count, {wanted})")
     if on_host(images) and images.dtype.kind == "f":
         for place in np.flatnonzero(~np.isfinite(images).all(axis=(1, 2)))[:1]:
-            raise ValueError(f"image {place} contains NaN or infinity; need finite pixels")
+            raise InputError(f"image {place} contains NaN or infinity; need finite pixels")
     return images

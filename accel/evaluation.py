@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.models import _inputs
 from accel.models._labels import checked_labels, distinct, is_text, places
@@ -61,7 +62,7 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
     )
     count = len(labels)
     if count > MOST_CLASSES:
-        raise ValueError(f"there are {count:,} classes; the limit is {MOST_CLASSES:,}")
+        raise InputError(f"there are {count:,} classes; the limit is {MOST_CLASSES:,}")
     cells = _places("y_true", actual, labels) * count + _places("y_pred", predicted, labels)
     return np.bincount(cells, minlength=count * count).reshape(count, count)
 
@@ -80,16 +81,16 @@ def true_class_probability(y_true: Any, probabilities: Any, labels: Any = None) 
     """
     actual, table = _vector("y_true", y_true), np.asarray(to_numpy(probabilities), "float64")
     if table.ndim != 2 or len(table) != len(actual):
-        raise ValueError(f"probabilities has shape {table.shape}; need ({len(actual)}, classes)")
+        raise InputError(f"probabilities has shape {table.shape}; need ({len(actual)}, classes)")
     if not (table.min(initial=0) >= 0 and table.max(initial=0) <= 1 + 1e-6):
-        raise ValueError("probabilities has a value outside 0 to 1; pass predict_proba's result")
+        raise InputError("probabilities has a value outside 0 to 1; pass predict_proba's result")
     if labels is None:
         labels = distinct(actual)
         if len(labels) < table.shape[1] and np.isin(labels, np.arange(table.shape[1])).all():
             labels = np.arange(table.shape[1])
     labels = _vector("labels", labels)
     if len(labels) != table.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"probabilities has {table.shape[1]} columns for {len(labels)} classes; name each "
             "column's class in labels, as with labels=model.classes_"
         )
@@ -147,12 +148,12 @@ def subsample_means(
     """
     scores = np.asarray(to_numpy(scores), "float64")
     if scores.ndim != 2 or not np.isfinite(scores).all():
-        raise ValueError(f"scores has shape {scores.shape}; need (measures, rows), all finite")
+        raise InputError(f"scores has shape {scores.shape}; need (measures, rows), all finite")
     count, draws, size = scores.shape[1], _inputs.whole("draws", draws), _inputs.whole("size", size)
     if size > count:
-        raise ValueError(f"size is {size:,}, but there are only {count:,} rows to draw from")
+        raise InputError(f"size is {size:,}, but there are only {count:,} rows to draw from")
     if draws > MOST_DRAWS:
-        raise ValueError(f"draws is {draws:,}; the limit is {MOST_DRAWS:,}")
+        raise InputError(f"draws is {draws:,}; the limit is {MOST_DRAWS:,}")
     rng = _inputs.generator(random_state)
     groups = np.array_split(rng.permutation(count), min(_GROUPS, count))
     shares = rng.multivariate_hypergeometric([len(group) for group in groups], size, draws)
@@ -184,19 +185,19 @@ def _vector(name: str, labels: Any) -> np.ndarray:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1 or not len(labels):
-        raise ValueError(f"{name} has shape {labels.shape}; need one or more labels in a vector")
+        raise InputError(f"{name} has shape {labels.shape}; need one or more labels in a vector")
     try:
         return checked_labels(labels, len(labels))
     except ValueError as error:
-        raise ValueError(f"{name} must hold classes: {error}") from error
+        raise InputError(f"{name} must hold classes: {error}") from error
 
 
 def _pair(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
     actual, predicted = _vector("y_true", y_true), _vector("y_pred", y_pred)
     if len(actual) != len(predicted):
-        raise ValueError(f"y_true has {len(actual)} labels but y_pred has {len(predicted)}")
+        raise InputError(f"y_true has {len(actual)} labels but y_pred has {len(predicted)}")
     if is_text(actual) != is_text(predicted):
-        raise ValueError("one of y_true and y_pred is text and the other numbers; need one kind")
+        raise InputError("one of y_true and y_pred is text and the other numbers; need one kind")
     return actual, predicted
 
 
@@ -204,5 +205,5 @@ def _places(name: str, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each value's place in `labels`, which need not be sorted."""
     ordered, order = np.unique(labels, return_index=True)
     if len(ordered) < len(labels):
-        raise ValueError("labels names a class twice; need each class once")
+        raise InputError("labels names a class twice; need each class once")
     return order.astype("int32").take(places(name, values, ordered, "labels"))

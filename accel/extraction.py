@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel import features
+from accel._errors import InputError
 
 FEATURES = ("shape", "moments", "hu", "hog", "directions")
 MOST_COLUMNS = 1_000_000
@@ -29,7 +30,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if not self.names or len(set(self.names) & set(FEATURES)) < len(self.names):
-            raise ValueError(
+            raise InputError(
                 f"features are {','.join(self.names)!r}; need some of {', '.join(FEATURES)}, "
                 "each once, with commas between"
             )
@@ -56,12 +57,12 @@ class Recipe:
         axes = (*blocks, self.block, self.block, self.orientations)
         settings = f"cells of {self.cell} pixels in blocks of {self.block}"
         if min(blocks) < 1:
-            raise ValueError(
+            raise InputError(
                 f"images are {size[0]} x {size[1]} pixels, but HOG with {settings} needs "
                 f"{self.cell * self.block} each way; use smaller cells or blocks"
             )
         if math.prod(axes) > MOST_COLUMNS:
-            raise ValueError(
+            raise InputError(
                 f"HOG of {size[0]} x {size[1]} pixels with {settings} has {math.prod(axes):,} "
                 f"columns, and the limit is {MOST_COLUMNS:,}; use larger cells. (A file of many "
                 "images needs the shape (count, height, width).)"

@@ -5,6 +5,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,9 +65,9 @@ def write_report(study: Study, directory: str | os.PathLike[str]) -> Path:
     files[PAGE] = _page(study, " ".join(links), "\n".join(parts)).encode(errors="replace")
     folder = Path(directory)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(content)
+    with ExitStack() as drafts:  # no file takes its place until all are written
+        for name, content in files.items():
+            drafts.enter_context(replacing(folder / name)).write_bytes(content)
     return folder / PAGE
 
 

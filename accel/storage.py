@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import accel
+from accel._errors import InputError
 from accel._files import replacing
 from accel._stored import STORED
 from accel.backends import on_host, to_numpy
@@ -48,19 +49,19 @@ def load(path: str | os.PathLike[str]) -> Any:
             with zipfile.ZipFile(file) as archive:
                 # Members are stored as they are, so none can honestly exceed the file.
                 if sum(m.file_size for m in archive.infolist()) > os.fstat(file.fileno()).st_size:
-                    raise ValueError("its members claim more than the file holds")
+                    raise InputError("its members claim more than the file holds")
                 description = json.loads(archive.read(_DESCRIPTION))
                 version = description["version"]
                 if version <= FORMAT_VERSION:
                     model = _decode(description["model"], archive)
                     if type(model) not in STORED.values():
-                        raise ValueError("it holds no model")
+                        raise InputError("it holds no model")
                     return model
         except _DAMAGE as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is damaged, or is not a saved accel model ({error}); save the model again"
             ) from error
-    raise ValueError(
+    raise InputError(
         f"{path} has format version {version}, from a newer accel; this one reads versions up to "
         f"{FORMAT_VERSION}. Upgrade accel to load it"
     )
@@ -155,5 +156,5 @@ def _stored_class(name: str) -> type:
         for public in accel.models.__all__:
             getattr(accel.models, public)
     if name not in STORED:
-        raise ValueError(f"it holds a {name}, which this accel does not know; a newer one may")
+        raise InputError(f"it holds a {name}, which this accel does not know; a newer one may")
     return STORED[name]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel import evaluation
+from accel._errors import InputError
 from accel.backends import Array, asarray, computing, selected, to_numpy
 from accel.data import Dataset, load_mnist
 from accel.digits import HISTOGRAMS, DigitClassifier, QuadraticRecipe, image_stack
@@ -156,12 +157,12 @@ def _checked(data: Dataset) -> Dataset:
     data = Dataset(train, to_numpy(data.train_labels), test, to_numpy(data.test_labels))
     for part, images, labels in (("training", *data[:2]), ("test", *data[2:])):
         if not len(images) or labels.shape != (len(images),):
-            raise ValueError(
+            raise InputError(
                 f"there are {len(images):,} {part} images and labels of shape {labels.shape}; "
                 "need at least one image, and one label for each"
             )
     if len(np.unique(data.train_labels)) < 2:
-        raise ValueError("the training images are all of one class; need two classes or more")
+        raise InputError("the training images are all of one class; need two classes or more")
     return data
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
+
 _FAN_IN = 8
 
 
@@ -26,7 +28,7 @@ def map_lazily(fn: Callable[[Any], Any], x: Any, core: int) -> Any:
 
     lead = x.ndim - core
     if lead < 0 or np.isnan(x.shape[lead:]).any():
-        raise ValueError(f"the Dask array has shape {x.shape}; need {core} last axes of known size")
+        raise InputError(f"the Dask array has shape {x.shape}; need {core} last axes of known size")
     sample = fn(np.zeros((1,) * lead + x.shape[lead:], x.dtype))
     if isinstance(sample, tuple):
         stacked = map_lazily(partial(_stacked, fn), x, core)
@@ -59,7 +61,7 @@ def row_blocks(arrays: Sequence[Any]) -> list[tuple[Any, ...]]:
             continue
         x = x if is_dask(x) else da.from_array(np.asarray(x), name=False)
         if np.isnan(x.shape[0]) != unknown or (unknown and x.numblocks[0] != first.numblocks[0]):
-            raise ValueError(
+            raise InputError(
                 "the Dask arrays have blocks of unknown size that cannot be matched; call "
                 "compute_chunk_sizes() on them first"
             )

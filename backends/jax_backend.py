@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends.base import Backend, BackendError, BlockFunction
 from accel.backends.library import Array, DTypeLike, Library
 from accel.backends.numpy_backend import share_out_in_scope
@@ -142,7 +143,7 @@ class JaxBackend(Backend):
         if not self.resident:
             return super().map_blocks(fn, spec, batch, consts, rows=rows, out=out)
         if out is not None:
-            raise ValueError("out= cannot be used with JAX arrays, which are immutable")
+            raise InputError("out= cannot be used with JAX arrays, which are immutable")
         return self.jit(_map, (fn, spec, rows))([self.asarray(x) for x in batch], consts)
 
     def sum_blocks(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends.base import Backend, standard_backend
 from accel.backends.dask_arrays import is_dask
 from accel.backends.library import Array, DTypeLike
@@ -63,7 +64,7 @@ def computing(*, fitting: bool = False, **arrays: Any) -> Iterator[Backend]:
         if backend is None:
             backend, owner = home, name
         elif home is not None and not backend.shares_device(home):
-            raise ValueError(
+            raise InputError(
                 f"{owner} is on {backend.name} {backend.describe()} but {name} is on {home.name} "
                 f"{home.describe()}; put both on one device, for example with accel.asarray"
             )

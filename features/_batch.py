@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
 from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.backends.kernel import KernelFactory
@@ -31,7 +32,7 @@ class Batch(NamedTuple):
             try:
                 images = host_array(images)
             except ValueError as error:
-                raise ValueError(
+                raise InputError(
                     "images must all have one size; resize them, or make one call for each size"
                 ) from error
         dtype = backend.dtype_of(images)
@@ -40,12 +41,12 @@ class Batch(NamedTuple):
         axes = 2 if channel_axis is None else 3
         if images.ndim < axes or 0 in images.shape[-2:]:
             needed = "(..., height, width)" + (" and a channel axis" if axes == 3 else "")
-            raise ValueError(f"images has shape {images.shape}; need {needed}, none of them 0")
+            raise InputError(f"images has shape {images.shape}; need {needed}, none of them 0")
         if channel_axis is not None:
             channel_axis = whole_number("channel_axis", channel_axis, -images.ndim, images.ndim - 1)
             images = xp.moveaxis(images, channel_axis, -1)
             if 0 in images.shape[-3:]:
-                raise ValueError(f"images has an empty axis: {images.shape}, with channels last")
+                raise InputError(f"images has an empty axis: {images.shape}, with channels last")
         leading = images.shape[:-axes]
         flat = xp.reshape(images, (math.prod(leading), *images.shape[-axes:]))
         return cls(backend, flat, leading, dtype)
@@ -98,11 +99,11 @@ class Batch(NamedTuple):
                 "array for CuPy images"
             )
         if (out.shape, out.dtype) != (shape, dtype):
-            raise ValueError(f"out is {out.dtype} {out.shape}; need {dtype} {shape}")
+            raise InputError(f"out is {out.dtype} {out.shape}; need {dtype} {shape}")
         if not flags.c_contiguous or not getattr(flags, "writeable", True):
-            raise ValueError("out must be writable and C-contiguous")
+            raise InputError("out must be writable and C-contiguous")
         if namespace_of(out).may_share_memory(out, self.images):
-            raise ValueError("out overlaps images; it needs memory of its own")
+            raise InputError("out overlaps images; it needs memory of its own")
 
 
 def lazy_on_dask(feature: Feature) -> Feature:
@@ -113,7 +114,7 @@ def lazy_on_dask(feature: Feature) -> Feature:
         if not is_dask(images):
             return feature(images, *args, **options)
         if options.get("out") is not None:
-            raise ValueError("out= cannot be used with a Dask array; use dask.array.store")
+            raise InputError("out= cannot be used with a Dask array; use dask.array.store")
         core = 2
         if (axis := options.get("channel_axis")) is not None:
             images, options["channel_axis"], core = np.moveaxis(images, axis, -1), -1, 3
@@ -133,11 +134,11 @@ def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> i
         number = None
     if number is None or not least <= number <= most:
         bounds = f"{least} or more" if most == math.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} is {value!r}; need a whole number, {bounds}")
+        raise InputError(f"{name} is {value!r}; need a whole number, {bounds}")
     return number
 
 
 def whole_pair(name: str, value: Any) -> tuple[int, int]:
     if not hasattr(value, "__len__") or len(value) != 2:
-        raise ValueError(f"{name} is {value!r}; need a pair (rows, columns)")
+        raise InputError(f"{name} is {value!r}; need a pair (rows, columns)")
     return whole_number(f"{name}[0]", value[0], 1), whole_number(f"{name}[1]", value[1], 1)

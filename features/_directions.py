@@ -4,6 +4,7 @@ import math
 import numbers
 from typing import Any
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._deskew import deskewed
@@ -32,7 +33,7 @@ def direction_histograms(
     """
     directions, grid = whole_number("directions", directions, 2, 360), whole_pair("grid", grid)
     if sigma is not None and not (isinstance(sigma, numbers.Real) and 0 < sigma < math.inf):
-        raise ValueError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
+        raise InputError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
     with computing(images=images, out=out) as backend:
         batch = Batch.of(backend, images)
         return batch.compute(

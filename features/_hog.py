@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._hog_kernel import hog_kernel
@@ -36,7 +37,7 @@ def hog(
     else float32. `out` is an array to write that into.
     """
     if block_norm not in NORMS:
-        raise ValueError(f"block_norm is {block_norm!r}; need one of {', '.join(NORMS)}")
+        raise InputError(f"block_norm is {block_norm!r}; need one of {', '.join(NORMS)}")
     bins = whole_number("orientations", orientations, 1, MOST_ORIENTATIONS)
     cell = whole_pair("pixels_per_cell", pixels_per_cell)
     block = whole_pair("cells_per_block", cells_per_block)
@@ -45,7 +46,7 @@ def hog(
         (height, width), dtype = batch.size, batch.dtype
         if height < cell[0] * block[0] or width < cell[1] * block[1]:
             hint = " (for colour images, pass channel_axis=-1)" * (width <= 4 and not channel_axis)
-            raise ValueError(
+            raise InputError(
                 f"images are {height} x {width} pixels{hint}; pixels_per_cell={cell} and "
                 f"cells_per_block={block} need at least {cell[0] * block[0]} x {cell[1] * block[1]}"
             )

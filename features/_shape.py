@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host
 from accel.features._batch import Batch, lazy_on_dask, whole_number
 from accel.features._shape_kernel import INK_SHARE, ShapeSpec, shape_kernel
@@ -28,7 +29,7 @@ def shape_features(images: Any, *, threshold: float | None = None, min_size: int
     if threshold is not None and not (
         isinstance(threshold, numbers.Real) and math.isfinite(threshold)
     ):
-        raise ValueError(f"threshold is {threshold!r}; need a finite number, or None")
+        raise InputError(f"threshold is {threshold!r}; need a finite number, or None")
     min_size = whole_number("min_size", min_size, 1, 2**31 - 1)
     with computing(images=images) as backend:
         batch = Batch.of(backend, images)

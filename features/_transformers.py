@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, computing, namespace_of
 from accel.backends.dask_arrays import is_dask
@@ -49,7 +50,7 @@ class _ImageTransformer(Estimator):
         else:
             shape = given if len(given) > 1 else (math.isqrt(size),) * 2
         if math.prod(shape) != size or (len(given) > 1 and given != shape):
-            raise ValueError(
+            raise InputError(
                 f"X has {size} feature(s) in each row, shaped {given}, which are not images of "
                 f"shape {shape}; pass image_shape=(height, width)"
             )
@@ -64,7 +65,7 @@ class _ImageTransformer(Estimator):
                 _inputs.check_matrix_shape(X.shape, min_rows=0)
                 self._check_columns(X.shape[1], names)
             elif X.shape[1:] != self.image_shape_:
-                raise ValueError(
+                raise InputError(
                     f"X has images of shape {X.shape[1:]}; fit saw {self.image_shape_}"
                 )
         return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))

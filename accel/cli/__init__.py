@@ -1,17 +1,30 @@
 """The `accel` command. Each subcommand is the module of its name, and imports its work lazily."""
 
 import atexit
+import codecs
 import gc
+import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import Any
 
 import click
 
 from accel import __version__
+from accel.cli._console import in_ascii
 
 _COMMANDS = ("mnist", "features", "fit", "run", "predict", "info")
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # Redirected output has the system's code page on Windows, which may lack ² or π.
+        codecs.register_error("accel.in_ascii", in_ascii)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, TextIOWrapper):
+                stream.reconfigure(errors="accel.in_ascii")
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

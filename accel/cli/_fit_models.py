@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from accel import models
+from accel._errors import InputError
 from accel.cli._table_options import flag
 from accel.data.table import Table
 from accel.data.table_samples import Roles, Samples
@@ -25,19 +26,19 @@ def check(model: str, options: dict[str, Any]) -> None:
     """An option that would have no effect is an error."""
     for name in options:
         if name not in _OPTIONS[model]:
-            raise ValueError(
+            raise InputError(
                 f"{flag(name)} does not apply to the {model} model, which takes "
                 f"{', '.join(map(flag, _OPTIONS[model]))}"
             )
         needs_descent = name in _DESCENT if model == "linear" else name == "learning_rate"
         if needs_descent and model != "mlp" and options.get("solver") != "gradient":
-            raise ValueError(f"{flag(name)} applies only to the gradient solver; choose that one")
+            raise InputError(f"{flag(name)} applies only to the gradient solver; choose that one")
     if model == "linear" and "seed" in options and "batch_size" not in options:
-        raise ValueError("--seed shuffles mini-batches; it needs --batch-size")
+        raise InputError("--seed shuffles mini-batches; it needs --batch-size")
     if model == "linear" and options.get("degree") == "auto":
-        raise ValueError("--degree auto needs --model bayesian, which chooses by the evidence")
+        raise InputError("--degree auto needs --model bayesian, which chooses by the evidence")
     if model == "logistic" and options.get("solver") == "normal":
-        raise ValueError("the logistic model has no normal equation; leave out --solver")
+        raise InputError("the logistic model has no normal equation; leave out --solver")
 
 
 def classifies(model: str, options: dict[str, Any], table: Table, roles: Roles) -> bool:
@@ -45,22 +46,22 @@ def classifies(model: str, options: dict[str, Any], table: Table, roles: Roles) 
     kinds = [k for k in roles.categorical if k != roles.target]
     if model == "sinusoidal" and (len(roles.inputs) != 1 or kinds):
         found = "categories" if kinds else f"{len(roles.inputs)} inputs"
-        raise ValueError(
+        raise InputError(
             f"the sinusoidal model takes one numeric input, but {table.source} gives it {found}; "
             "name one with --columns"
         )
     if kinds and "no_intercept" in options:
-        raise ValueError(
+        raise InputError(
             "--no-intercept cannot go with --categorical: the intercept is the first category's"
         )
     if kinds and options.get("degree") == "auto":
-        raise ValueError("--degree auto cannot go with --categorical; give the degree as a number")
+        raise InputError("--degree auto cannot go with --categorical; give the degree as a number")
     if model in ("logistic", "naive-bayes"):
         return True
     if model == "mlp":
         return roles.target in roles.categorical or roles.target in table.text_columns
     if roles.target in roles.categorical:
-        raise ValueError(
+        raise InputError(
             f"--categorical names the target, {table.title(roles.target)}, but the {model} model "
             "predicts a number; choose another --target, or --model logistic"
         )

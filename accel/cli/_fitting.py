@@ -9,6 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
+from accel._errors import InputError
 from accel._files import replacing
 from accel.cli import _fit_models as models
 from accel.cli._fit_report import report, summarise
@@ -123,13 +124,13 @@ def _check(job: Job, outputs: Outputs) -> None:
     for name in given({"animate": outputs.animate, "trace": outputs.trace}):
         if not job.descends:
             how = '"regression_method": "gradient"' if job.config else "--solver gradient"
-            raise ValueError(f"--{name} follows the descent of a linear model; it needs {how}")
+            raise InputError(f"--{name} follows the descent of a linear model; it needs {how}")
     if job.scheduler is not None and not job.streams:
-        raise ValueError(
+        raise InputError(
             f"--scheduler fits {', '.join(models.STREAMING)} models, without --batch-size or --bins"
         )
     if outputs.animate and outputs.animate.suffix.lower() != ".gif":
-        raise ValueError(f"--animate writes a GIF; end the name {outputs.animate} in .gif")
+        raise InputError(f"--animate writes a GIF; end the name {outputs.animate} in .gif")
     refuse_overwriting([job.table, *filter(None, [job.config])], **outputs.files)
     if outputs.plot or outputs.show:
         from accel.plots import display
@@ -137,7 +138,7 @@ def _check(job: Job, outputs: Outputs) -> None:
         if outputs.plot:
             display.check_format(outputs.plot)
         if outputs.show and not display.has_display():
-            raise ValueError(
+            raise InputError(
                 "--show needs a display, and a toolkit for Matplotlib such as Tk or Qt; "
                 "write a file with --plot or --animate instead"
             )
@@ -149,7 +150,7 @@ def _read(job: Job) -> Samples:
     except ValueError as error:
         if job.config is None or " --" not in str(error):
             raise
-        raise ValueError(
+        raise InputError(
             f"{error}. `accel run` reads one variable per line; for options use `accel fit`"
         ) from error
 

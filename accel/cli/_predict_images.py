@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
+from accel._errors import InputError
 from accel.cli._shared import print_json
 from accel.data.framing import frame
 from accel.data.images import printable
@@ -52,7 +53,7 @@ def _prepared(stack: Stack, shape: tuple[int, int]) -> Iterator[np.ndarray]:
     """Pieces in the form that the model learnt from. Image files come framed. An array of the
     model's size is in that form already, unless it is a .npy file of dark ink on light paper."""
     if stack.count == 1 and stack.size[1] == math.prod(shape) and not stack.files:
-        raise ValueError(
+        raise InputError(
             f"{stack.path} has shape {stack.size}, as if each row were an image; need "
             f"(count, {shape[0]}, {shape[1]})"
         )

@@ -13,6 +13,7 @@ import click
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
 from accel._files import replacing
 from accel.cli._table_options import refuse_overwriting, take_reading
 from accel.data.feature_files import as_text
@@ -29,7 +30,7 @@ def predict_table(
     fitted = _as_table_model(model_file, saved)
     model, recipe, output = fitted.model, fitted.recipe, options["output"]
     if options["probabilities"] and not hasattr(model, "predict_proba"):
-        raise ValueError(f"--probabilities: a {type(model).__name__} gives none")
+        raise InputError(f"--probabilities: a {type(model).__name__} gives none")
     refuse_overwriting([model_file, path], output=output)
     with ExitStack() as stack:
         draft = None if output is None else stack.enter_context(replacing(output))
@@ -55,7 +56,7 @@ def _as_table_model(model_file: Path, saved: Any) -> TableModel:
     if isinstance(saved, TableModel):
         return saved
     if not hasattr(saved, "n_features_in_"):
-        raise ValueError(
+        raise InputError(
             f"{model_file} holds a {type(saved).__name__} that was not fitted on a table; "
             "save a model after its fit"
         )

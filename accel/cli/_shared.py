@@ -13,6 +13,8 @@ from typing import Any
 
 import click
 
+from accel._errors import InputError
+
 
 class BadInput(click.ClickException):
     exit_code = 2
@@ -69,7 +71,8 @@ def _unwinding_when_terminated() -> Iterator[None]:
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """Bad input exits 2 with one message and no traceback. A warning is one line."""
+    """Bad input exits 2 with one message, and a warning is one line. Any other error is a fault in
+    accel, and keeps its traceback."""
     from accel.backends import BackendError
 
     with warnings.catch_warnings():
@@ -84,10 +87,15 @@ def plain_messages() -> Iterator[None]:
             raise BadInput(
                 f"{error.filename}: {error.strerror}" if named else str(error)
             ) from error
-        except (ValueError, BackendError) as error:
+        except (InputError, BackendError) as error:
             raise BadInput(str(error)) from error
         except MemoryError as error:
             raise BadInput(f"out of memory ({error}); use less data or a smaller model") from error
+        except (click.ClickException, click.Abort):
+            raise
+        except Exception as error:
+            error.add_note("This is an internal error in accel; please report this traceback.")
+            raise
 
 
 def print_json(result: Any) -> None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from accel._errors import InputError
+
 if TYPE_CHECKING:
     from accel.data.table import Reading
 
@@ -95,5 +97,5 @@ def refuse_overwriting(inputs: Sequence[Path], **outputs: Path | None) -> None:
         for owner, other in taken.items():
             linked = path.is_file() and other.is_file() and path.samefile(other)
             if linked or os.path.realpath(path) == os.path.realpath(other):
-                raise ValueError(f"{flag(name)} {path} would overwrite {owner}; name another file")
+                raise InputError(f"{flag(name)} {path} would overwrite {owner}; name another file")
         taken[f"the file of {flag(name)}"] = path

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from accel._errors import InputError
 from accel.cli._shared import on_backend, print_json
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def features(
     recipe = Recipe(tuple(name.strip() for name in names.split(",")), **settings)
     stack = open_stack(source, (size, size) if frame else None)
     if output.exists() and any(map(output.samefile, stack.files or [source])):
-        raise ValueError(f"the output {output} is also the input; name another file")
+        raise InputError(f"the output {output} is also the input; name another file")
     layout = Layout(stack.count, recipe.columns(stack.size), recipe.dtype, _row_names(stack))
     step = recipe.piece_rows(stack.size, len(layout.columns))
     pieces = _watched(stack, step, frame)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from accel._errors import InputError
 from accel.cli import _table_options as shared
 from accel.cli._shared import on_backend
 
@@ -32,7 +33,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options
         from accel.cli._predict_images import predict_images
 
         for name in shared.given(options):
-            raise ValueError(
+            raise InputError(
                 f"{shared.flag(name)} is for tables; {model_file} is a model of images"
             )
         predict_images(model, inputs, as_json)
@@ -40,5 +41,5 @@ def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options
     from accel.cli._predict_table import predict_table
 
     if len(inputs) > 1:
-        raise ValueError(f"{model_file} is a model of tables; give one table, not {len(inputs)}")
+        raise InputError(f"{model_file} is a model of tables; give one table, not {len(inputs)}")
     predict_table(model_file, model, inputs[0], as_json, options)

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from accel._errors import InputError
 from accel.cli import _table_options as shared
 from accel.cli._shared import on_backend
 
@@ -52,13 +53,13 @@ def _read(config: Path) -> dict[str, Any]:
         text = re.sub(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])', lambda found: found[1] or " ", text)
         settings = json.loads(text)
     except UnicodeDecodeError:
-        raise ValueError(f"{config} is not UTF-8 text; save it as JSON in UTF-8") from None
+        raise InputError(f"{config} is not UTF-8 text; save it as JSON in UTF-8") from None
     except json.JSONDecodeError as error:
-        raise ValueError(
+        raise InputError(
             f"{config}, line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}"
         ) from None
     if not isinstance(settings, dict):
-        raise ValueError(f"{config} needs one JSON object, with the keys {', '.join(_KEYS)}")
+        raise InputError(f"{config} needs one JSON object, with the keys {', '.join(_KEYS)}")
     for key in sorted(settings.keys() - _KEYS):
         warnings.warn(
             f"{config}: {key!r} is ignored; the keys are {', '.join(_KEYS)}", stacklevel=1
@@ -66,9 +67,9 @@ def _read(config: Path) -> dict[str, Any]:
     return settings
 
 
-def _wrong(config: Path, settings: dict[str, Any], key: str, needed: str) -> ValueError:
+def _wrong(config: Path, settings: dict[str, Any], key: str, needed: str) -> InputError:
     found = json.dumps(settings[key], ensure_ascii=False) if key in settings else "missing"
-    return ValueError(f"{config}: {key} is {found}; need {needed}")
+    return InputError(f"{config}: {key} is {found}; need {needed}")
 
 
 def _choice(config: Path, settings: dict[str, Any], key: str, *allowed: str) -> str:
@@ -98,4 +99,4 @@ def _table(config: Path, settings: dict[str, Any]) -> Path:
         if place.is_file():
             return place
     tried = " or ".join(map(str, places))
-    raise ValueError(f"{config}: input_file_path is {name!r}, but there is no file {tried}")
+    raise InputError(f"{config}: input_file_path is {name!r}, but there is no file {tried}")

@@ -10,6 +10,8 @@ from typing import IO
 
 import numpy as np
 
+from accel._errors import InputError
+
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -75,5 +77,5 @@ _WRITERS: dict[str, Writer] = {".npz": _write_npz, ".csv": _write_csv, ".npy": _
 def writer_for(path: Path) -> Writer:
     """`writer(file, layout, pieces)` for the format that the name ends in."""
     if path.suffix.lower() not in _WRITERS:
-        raise ValueError(f"the output is {path}; need a name that ends in .npz, .csv or .npy")
+        raise InputError(f"the output is {path}; need a name that ends in .npz, .csv or .npy")
     return _WRITERS[path.suffix.lower()]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.data.images import MNIST_SHAPE, FilePath, list_files, printable, warn_about, warn_skipped
 from accel.data.mnist import Dataset, load_mnist
 
@@ -36,7 +37,7 @@ def load_dataset(
         images, labels = _read_classes(folder, shape, least=2)
     held = _held_out(labels, np.random.default_rng(random_state))
     if not held.any():
-        raise ValueError(f"{folder} has one image of each class; need more, to test on some")
+        raise InputError(f"{folder} has one image of each class; need more, to test on some")
     return Dataset(images[~held], labels[~held], images[held], labels[held])
 
 
@@ -58,7 +59,7 @@ def _read_classes(
     paths = [path for path in found if path.parent != folder]
     labels = np.array([printable(path.relative_to(folder).parts[0]) for path in paths], str)
     if len(set(labels)) < least:
-        raise ValueError(
+        raise InputError(
             f"{folder} has no IDX files (like train-images-idx3-ubyte), and {len(set(labels))} "
             f"folder(s) of images; need one folder for each class, and at least {least} classes"
         )
@@ -67,7 +68,7 @@ def _read_classes(
     images = read_framed(paths, shape)
     inked = images.any(axis=(1, 2))
     if empty := sorted(set(labels.tolist()) - set(labels[inked].tolist())):
-        raise ValueError(f"every image in {folder / empty[0]} is blank; need ink on plain paper")
+        raise InputError(f"every image in {folder / empty[0]} is blank; need ink on plain paper")
     warn_about([paths[k] for k in np.flatnonzero(~inked)], "left out as blank")
     return images[inked], labels[inked]
 

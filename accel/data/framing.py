@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from accel._errors import InputError
 from accel.backends.threads import share_out
 from accel.data._ink import FAINT, find_ink, stroke_width
 from accel.data.images import MNIST_SHAPE, FilePath, read_image, to_grey
@@ -30,11 +31,11 @@ def frame(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray
     """
     image = np.asarray(image)
     if image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)) or 0 in image.shape:
-        raise ValueError(
+        raise InputError(
             f"image has shape {image.shape}; need (height, width), or a third axis of 3 or 4"
         )
     if image.dtype.kind == "f" and not np.isfinite(image).all():
-        raise ValueError("image holds NaN or infinity; need finite pixels")
+        raise InputError("image holds NaN or infinity; need finite pixels")
     grey = _eight_bit(to_grey(image))
     if grey.shape == tuple(shape):
         for bright in (grey, 255 - grey):

@@ -11,6 +11,8 @@ from io import BufferedIOBase
 
 import numpy as np
 
+from accel._errors import InputError
+
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PIECE_BYTES = 1 << 20
 _FIRST_BYTES = 256 << 20
@@ -27,14 +29,14 @@ def open_idx(
         try:
             magic = file.read(4)
             if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not magic[3]:
-                raise ValueError(
+                raise InputError(
                     f"{path} is not an IDX file: it starts with {magic!r}, where IDX has two zero "
                     "bytes, a type code and the number of axes"
                 )
             shape = struct.unpack(f">{magic[3]}I", file.read(4 * magic[3]))
             yield file, shape, np.dtype(_TYPES[magic[2]])
         except (EOFError, struct.error, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{path} is cut off or damaged ({error}); fetch it again") from error
+            raise InputError(f"{path} is cut off or damaged ({error}); fetch it again") from error
 
 
 def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
@@ -49,7 +51,7 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
                 data = np.pad(data, (0, min(size, needed + 1 - size)))
     if size != needed:
         held = f"only {size:,}: it is cut off" if size < needed else "more than that"
-        raise ValueError(
+        raise InputError(
             f"{path}: the header describes shape {shape}, or {needed:,} bytes of data, but the "
             f"file holds {held}; fetch it again"
         )

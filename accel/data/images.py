@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from accel._errors import InputError
 from accel.backends.base import spans_of
 
 FilePath = str | os.PathLike[str]
@@ -33,15 +34,15 @@ def read_image(path: FilePath) -> np.ndarray:
                 ImageOps.exif_transpose(image, in_place=True)
                 pixels = _pixels(image)
         except Image.UnidentifiedImageError as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is not an image, or is damaged; need one of {', '.join(_FORMATS)}"
             ) from error
         except Image.DecompressionBombError as error:
-            raise ValueError(f"{path} is too large; crop it or scale it down. {error}") from error
+            raise InputError(f"{path} is too large; crop it or scale it down. {error}") from error
         except (OSError, SyntaxError, ValueError, EOFError) as error:
-            raise ValueError(f"{path} is a damaged image ({error}); replace it") from error
+            raise InputError(f"{path} is a damaged image ({error}); replace it") from error
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise ValueError(f"{path} holds NaN or infinity; need finite pixels")
+        raise InputError(f"{path} holds NaN or infinity; need finite pixels")
     return pixels
 
 
@@ -95,7 +96,7 @@ def image_files(folder: FilePath) -> list[Path]:
     images, others = list_files(folder)
     warn_skipped(others)
     if not images:
-        raise ValueError(f"{folder} holds no image files (such as .png or .jpg)")
+        raise InputError(f"{folder} holds no image files (such as .png or .jpg)")
     return images
 
 

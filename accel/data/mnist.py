@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.data.idx import read_idx
 
 _SHIPPED = Path(__file__).parent / "digits"
@@ -33,7 +34,7 @@ def load_mnist(directory: str | os.PathLike[str] | None = None) -> Dataset:
     with ThreadPoolExecutor(2) as pool:
         train, test = pool.map(partial(_read_part, folder), ("train", "t10k|test"))
     if train[0].shape[1:] != test[0].shape[1:]:
-        raise ValueError(
+        raise InputError(
             f"{folder}: the training images are {train[0].shape[1:]} but the test images are "
             f"{test[0].shape[1:]}; both must have one size"
         )
@@ -44,9 +45,9 @@ def _read_part(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     image_file, label_file = _find(folder, part, "images", 3), _find(folder, part, "labels", 1)
     images, labels = read_idx(image_file), read_idx(label_file)
     if images.ndim != 3 or images.size == 0:
-        raise ValueError(f"{image_file} has shape {images.shape}; need (count, height, width)")
+        raise InputError(f"{image_file} has shape {images.shape}; need (count, height, width)")
     if labels.shape != images.shape[:1]:
-        raise ValueError(
+        raise InputError(
             f"{label_file} has shape {labels.shape}; need one label for each of the "
             f"{len(images):,} images in {image_file.name}"
         )
@@ -66,5 +67,5 @@ def _find(folder: Path, part: str, kind: str, axes: int) -> Path:
         raise FileNotFoundError(f"{folder} has no file named like {usual} or {usual}.gz")
     if len(found) > 1:
         names = ", ".join(sorted(path.name for path in found.values()))
-        raise ValueError(f"{folder} holds several data sets ({names}); give each its own folder")
+        raise InputError(f"{folder} holds several data sets ({names}); give each its own folder")
     return found.popitem()[1]

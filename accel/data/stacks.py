@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends.threads import on_this_thread, share_out
 from accel.data.idx import open_idx
 from accel.data.images import image_files, read_image, to_grey
@@ -65,7 +66,7 @@ def _from_files(path: Path, files: list[Path], shape: tuple[int, int] | None) ->
     def unframed(file: Path) -> np.ndarray:
         image = to_grey(read_image(file))
         if image.shape != size:
-            raise ValueError(
+            raise InputError(
                 f"{file} is {image.shape[0]} x {image.shape[1]} pixels but {files[0]} is "
                 f"{size[0]} x {size[1]}; images that are not framed must all have one size"
             )
@@ -92,7 +93,7 @@ def _from_npy(path: Path) -> Stack:
         try:
             return np.load(path, mmap_mode="r")
         except (ValueError, EOFError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is cut off, damaged or not an array of numbers ({error}); save it again"
             ) from error
 
@@ -112,8 +113,8 @@ def _from_idx(path: Path) -> Stack:
         layout = _layout(path, shape, dtype)
     count, image_bytes = layout[0], math.prod(layout[1:]) * dtype.itemsize
 
-    def mismatch(held: str) -> ValueError:
-        return ValueError(
+    def mismatch(held: str) -> InputError:
+        return InputError(
             f"{path}: the header describes {count:,} images, but the file holds {held}; "
             "fetch it again"
         )
@@ -140,19 +141,19 @@ def _layout(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, .
     elif len(shape) == 2 or (len(shape) == 3 and shape[2] in (3, 4) and shape[1] > 2 * shape[2]):
         layout = (1, *shape)
     if len(layout) < 3 or layout[3:] not in ((), (3,), (4,)) or 0 in layout:
-        raise ValueError(
+        raise InputError(
             f"{path} has shape {shape}; need (count, height, width) or (height, width), none of "
             "them 0, with one more axis of 3 or 4 for colour"
         )
     if dtype.kind not in "buif":
-        raise ValueError(f"{path} has type {dtype}; need booleans, integers or real numbers")
+        raise InputError(f"{path} has type {dtype}; need booleans, integers or real numbers")
     if layout[1] * layout[2] > MOST_PIXELS:
-        raise ValueError(f"{path} has shape {shape}; the limit is {MOST_PIXELS:,} pixels an image")
+        raise InputError(f"{path} has shape {shape}; the limit is {MOST_PIXELS:,} pixels an image")
     return layout
 
 
 def _grey(path: Path, images: np.ndarray, start: int) -> np.ndarray:
     if images.dtype.kind == "f" and not np.isfinite(images).all():
         index = start + np.argmin(np.isfinite(images).reshape(len(images), -1).all(axis=1))
-        raise ValueError(f"{path}: image {index} holds NaN or infinity; need finite pixels")
+        raise InputError(f"{path}: image {index} holds NaN or infinity; need finite pixels")
     return images if images.ndim == 3 else np.stack([to_grey(image) for image in images])

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
+
 # A table that is larger than this, as text or as Parquet's numbers, is read again at each pass.
 LARGE_BYTES = 256 << 20
 PIECE_BYTES = 8 << 20
@@ -89,7 +91,7 @@ class Table:
         alike = self._alike.get(folded(name), [])
         found = [k for k in alike if self.names[k] == name] or alike
         if len(found) > 1:
-            raise ValueError(
+            raise InputError(
                 f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named "
                 f"{name!r}; rename one"
             )
@@ -111,10 +113,10 @@ class Table:
         if not 1 <= first <= last <= len(self.names):
             close = difflib.get_close_matches(word, self.names, 1) if self.named else []
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise ValueError(f"{option}: {self.source} has no column {word!r}.{hint} {self.menu()}")
+            raise InputError(f"{option}: {self.source} has no column {word!r}.{hint} {self.menu()}")
         for column in self.row_names:
             if first <= column + 1 <= last:
-                raise ValueError(
+                raise InputError(
                     f"{option}: column {column + 1} of {self.source} holds row names, which are "
                     "never fitted; to use it, give it a name in the header"
                 )
@@ -178,8 +180,8 @@ class ParquetTable(Table):
         self.text_columns = {k for k, n in enumerate(self.names) if not schema[n].is_numeric()}
         self.large = 8 * self._count * len(self.names) > LARGE_BYTES
 
-    def _damaged(self, error: Exception) -> ValueError:
-        return ValueError(f"{self.source} is a damaged Parquet file: {str(error).splitlines()[0]}")
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(f"{self.source} is a damaged Parquet file: {str(error).splitlines()[0]}")
 
     def describe(self) -> str:
         return "Parquet, one sample per row" + "; row names left out" * bool(self.row_names)
@@ -212,7 +214,7 @@ def open_table(path: str | os.PathLike[str], reading: Reading | None = None) -> 
         return open_text(path, content, reading)
     said = (reading.separator, reading.decimal, reading.header_line)
     if reading.layout == "variables" or said != (None, None, None):
-        raise ValueError(
+        raise InputError(
             f"{path} is Parquet; --layout, --separator, --decimal and --header-line are for text"
         )
     return ParquetTable(path, content)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
 from accel.data.table import Piece, Table
 
 
@@ -56,12 +57,12 @@ def refuse_gaps(table: Table, cells: Cells, needed: Sequence[int], cure: str) ->
     if complete is not None:
         row = int(np.argmin(complete))
         column = min(k for k in needed if cells.columns[k][row] is None)
-        raise ValueError(f"{table.where(cells.places[row], column)}: the value is missing. {cure}")
+        raise InputError(f"{table.where(cells.places[row], column)}: the value is missing. {cure}")
 
 
 def _text(table: Table, column: int, cells: pl.Series, gaps: Sequence[str]) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
-        raise ValueError(
+        raise InputError(
             f"{table.source}, {table.title(column)} holds {cells.dtype}; need numbers or text. "
             "Leave it out with --columns"
         )
@@ -105,7 +106,7 @@ def _numbers(
         values = values.set(values.is_in(gap_numbers).fill_null(False), None)
     if not math.isfinite(values.sum()):
         for row in values.is_infinite().arg_true()[:1]:
-            raise ValueError(
+            raise InputError(
                 f"{table.where(piece.places[row], column)}: the value is infinite. Correct it, "
                 f"or leave such rows out with --na-values={values[row]} --drop-missing"
             )
@@ -115,7 +116,7 @@ def _numbers(
 
 def _not_a_number(
     table: Table, place: int, column: int, cell: str, cures: dict[int, str]
-) -> ValueError:
+) -> InputError:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "...")
     if re.fullmatch(r"[+-]?[0-9]+([.,'\s][0-9]+)+", cell):
         other = "," if table.decimal == "." else "."
@@ -125,6 +126,6 @@ def _not_a_number(
         gap = f"If it marks a gap, pass --na-values {shown}"
         wordy = column in cures and column in table.text_columns
         cure = f"{cures[column]}. {gap}" if wordy else f"Correct it. {gap}"
-    return ValueError(
+    return InputError(
         f"{table.where(place, column)}: {shown} is not a number. {cure}{table.advice(place)}"
     )

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from accel._errors import InputError
 from accel.data.table import ROW_NAME_TITLES, counted
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
@@ -102,7 +103,7 @@ def choose_decimal(source: str, rows: Sequence[Row], separator: str) -> str:
     for line, k, cell in marked():
         if doubtful.fullmatch(cell) and usual not in cell:
             mark = "," if usual == "." else "."
-            raise ValueError(
+            raise InputError(
                 f"{source}, line {line}, column {k + 1}: in {cell!r} the {mark!r} could mark "
                 f"decimals or thousands. For decimals pass --decimal {mark!r}; for thousands, "
                 "save the file without that mark"
@@ -200,13 +201,13 @@ def refuse_doubtful_start(source: str, rows: Sequence[Row], start: int, separato
     first, above = rows[start], rows[start - 1]
     adjacent = start and above.line == first.line - 1
     if adjacent and separator != " " and sum(map(bool, above.cells)) > 1:
-        raise ValueError(
+        raise InputError(
             f"{source}, line {above.line} has {counted(len(above.cells), 'name')}, but line "
             f"{first.line} has {counted(first.fields, 'field')}. Give each column a name, or pass "
             f"--header-line 0 if line {above.line} is a title"
         )
     if _numbers_as_names(first, rows[start + 1 :]):
-        raise ValueError(
+        raise InputError(
             f"{source}, line {first.line} could be data, or a header of numbers. Pass "
             f"--header-line {first.line} for a header, or --header-line 0 for data"
         )
@@ -232,7 +233,7 @@ def choose_layout(source: str, lines: int, fields: int, widths: Collection[int])
     if lines == fields == 1:
         return "samples"
     if lines == fields or fields in widths:
-        raise ValueError(
+        raise InputError(
             f"{source} has no header and {size}, so it is ambiguous. Pass --layout samples if "
             "each line is a sample, or --layout variables if each line is a variable"
         )

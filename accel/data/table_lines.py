@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
 from accel.data import table as sizes
 from accel.data import table_layout as layouts
 from accel.data.table import HeldTable, Piece, Reading, Table, counted, numbered
@@ -34,7 +35,7 @@ class TextFile:
             return data.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = first_line + data.count(b"\n", 0, error.start)
-            raise ValueError(
+            raise InputError(
                 f"{self.path}, line {line} is not UTF-8 text; save the table as CSV in UTF-8, "
                 "or as Parquet"
             ) from None
@@ -75,7 +76,7 @@ class VariableLines(HeldTable):
     ) -> None:
         lines = list(islice(file.content_lines(head[0].line), MOST_VARIABLE_LINES + 1))
         if len(lines) > MOST_VARIABLE_LINES:
-            raise ValueError(
+            raise InputError(
                 f"{file.path} has over {MOST_VARIABLE_LINES:,} lines, the limit with one variable "
                 "per line; if each line is a sample, pass --layout samples"
             )
@@ -87,7 +88,7 @@ class VariableLines(HeldTable):
         self._skipped = int(layouts.labelled(head, reading.gaps))
         for number, column in zip(self._lines, columns, strict=True):
             if len(column) < count:
-                raise ValueError(
+                raise InputError(
                     f"{file.path}, line {number} has {counted(len(column), 'value')}, but line "
                     f"{longest} has {count:,}; read as one variable per line, each needs one "
                     "value for every sample"
@@ -109,7 +110,7 @@ class VariableLines(HeldTable):
         try:
             return pl.Series(next(reader), dtype=pl.String).str.strip_chars()
         except csv.Error as error:
-            raise ValueError(f"{where} has a quote out of place ({error})") from None
+            raise InputError(f"{where} has a quote out of place ({error})") from None
 
     def describe(self) -> str:
         return f"one variable per line{', after its name' * self.named}, {self._spelling}"
@@ -245,7 +246,7 @@ class SampleLines(Table):
                     places.append(started or 0)
                 started = None
         except csv.Error as error:
-            raise ValueError(
+            raise InputError(
                 f"{self.source}, line {started} has a quote out of place or never closed ({error})"
             ) from None
         if last:
@@ -257,12 +258,12 @@ class SampleLines(Table):
         if 0 in self.text_columns and re.match(r"#[^\s#]", text):
             for row in layouts.split([(number, text)], self._separator):
                 if row.fields == self._fields:
-                    raise ValueError(
+                    raise InputError(
                         f"{self.where(number, 0)}: {row.cells[0]!r} could be a value or start a "
                         "comment. Put a value in quotes, or a space after a comment's #"
                     )
 
-    def _ragged(self, line: int | None, cells: list[str]) -> ValueError:
+    def _ragged(self, line: int | None, cells: list[str]) -> InputError:
         width = len(self.names)
         cure = (
             f"column {len(cells) + 1} is absent. Complete the line, or start it with '# '"
@@ -270,7 +271,7 @@ class SampleLines(Table):
             else f"column {width + 1} is one too many. Put quotes around a value that holds "
             "the separator, and write numbers without thousands marks"
         )
-        return ValueError(
+        return InputError(
             f"{self.source}, line {line} has {counted(len(cells), 'field')}, but the table has "
             f"{counted(width, 'column')}: {cure}"
         )

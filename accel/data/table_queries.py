@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
 from accel.data import table as sizes
 from accel.data.table import HeldTable, Reading, Table, counted, listed, open_table
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
@@ -25,11 +26,11 @@ def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Ta
         keys = list(source if isinstance(source, Mapping) else source.columns)
         columns = [_series(source[key]) for key in keys]
         if len({len(column) for column in columns}) != 1:
-            raise ValueError("the table needs one or more columns, all of the same length")
+            raise InputError("the table needs one or more columns, all of the same length")
         return HeldTable("the table", columns, keys if isinstance(keys[0], str) else None)
     rows = source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
     if rows.ndim != 2 or not rows.shape[1]:
-        raise ValueError(f"the table has shape {rows.shape}; need (samples, {len(recipe.inputs)})")
+        raise InputError(f"the table has shape {rows.shape}; need (samples, {len(recipe.inputs)})")
     return HeldTable("the table", [_series(column) for column in rows.T], None)
 
 
@@ -54,9 +55,9 @@ def match_columns(recipe: Recipe, table: Table) -> tuple[list[int], bool]:
             return [k for k in found if k is not None], True
         if recipe.named:
             absent = [name for name, k in zip(recipe.inputs, found, strict=True) if k is None]
-            raise ValueError(f"{table.source} lacks the model's {listed(absent)}. {table.menu()}")
+            raise InputError(f"{table.source} lacks the model's {listed(absent)}. {table.menu()}")
     elif recipe.named and table.titled:
-        raise ValueError(
+        raise InputError(
             f"{table.source} starts with words that are no header for its rows, read as "
             f"{table.describe()}. Give it the header {listed(recipe.inputs)}, or see --separator"
         )
@@ -66,7 +67,7 @@ def match_columns(recipe: Recipe, table: Table) -> tuple[list[int], bool]:
     if len(columns) == recipe.width:
         return [columns[place] for place in recipe.places], False
     also = f", or the {recipe.width} it was fitted on" * (recipe.width != len(recipe.inputs))
-    raise ValueError(
+    raise InputError(
         f"{table.source} has {counted(len(columns), 'variable')} and no names to match; the model "
         f"needs its {counted(len(recipe.inputs), 'input')} in order{also}"
     )
@@ -101,7 +102,7 @@ def queries(
 def _refuse_unknown(table: Table, cells: Cells, known: dict[int, list[str]]) -> None:
     for k, categories in known.items():
         for row in (~cells.columns[k].is_in(categories)).arg_true()[:1]:
-            raise ValueError(
+            raise InputError(
                 f"{table.where(cells.places[row], k)}: the model was not fitted on the category "
                 f"{cells.columns[k][row]!r}; it knows {listed(categories)}"
             )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.models._terms import MOST_TERMS, Terms
 
@@ -70,7 +71,7 @@ class Recipe:
         ]
         size = sum(math.prod(len(levels[k]) for k in term) for term in kept)
         if size > MOST_TERMS and self.categories:
-            raise ValueError(
+            raise InputError(
                 f"these inputs and their categories make {size:,} terms; the limit is "
                 f"{MOST_TERMS:,}. Use fewer inputs, a lower degree or no --interactions"
             )

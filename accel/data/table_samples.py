@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from accel._errors import InputError
 from accel.data import table as sizes
 from accel.data.table import Table, counted, folded, listed
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
@@ -32,7 +33,7 @@ class Roles:
         """By default the last column is the target, and the others are the inputs."""
         targets = table.variables[-1:] if target is None else table.select("--target", [target])
         if len(targets) != 1:
-            raise ValueError(f"--target names {len(targets)} columns; need one")
+            raise InputError(f"--target names {len(targets)} columns; need one")
         kinds = table.select("--categorical", categorical)
         chosen = table.select("--columns", columns) if columns else table.variables
         inputs = [k for k in dict.fromkeys([*chosen, *kinds]) if k != targets[0]]
@@ -42,7 +43,7 @@ class Roles:
                 if columns
                 else f"It was read as {table.describe()}; see --separator and --layout"
             )
-            raise ValueError(f"{table.source} has no input beside the target. {cure}")
+            raise InputError(f"{table.source} has no input beside the target. {cure}")
         if len(set(table.names)) < len(table.names):
             for k in [*inputs, *targets]:
                 table.called(table.names[k])  # refuses a name that two columns share
@@ -97,7 +98,7 @@ class Samples:
         self.names = self.recipe.names()
         for k, labels in found.items():
             if len(labels) < 2 and expands:
-                raise ValueError(
+                raise InputError(
                     f"{table.source}, {table.title(k)} has only the category {listed(labels)}, "
                     "which explains nothing; leave it out with --columns"
                 )
@@ -126,7 +127,7 @@ class Samples:
             for k, labels in found.items():
                 labels.update(cells.columns[k].drop_nulls().unique().head(MOST_CATEGORIES + 1))
                 if len(labels) > MOST_CATEGORIES:
-                    raise ValueError(
+                    raise InputError(
                         f"{self.table.source}, {self.table.title(k)} has more than "
                         f"{MOST_CATEGORIES:,} different values, the limit for categories or classes"
                     )
@@ -134,7 +135,7 @@ class Samples:
             self.count += len(cells.places)
         if not self.count:
             why = f": each of its {counted(self.dropped, 'row')} has a gap" * bool(self.dropped)
-            raise ValueError(f"{self.table.source} has no rows to fit{why}")
+            raise InputError(f"{self.table.source} has no rows to fit{why}")
         for k, labels in found.items():
             self._warn_of_twins(k, labels)
         return {k: _in_order(labels) for k, labels in found.items()}
@@ -164,7 +165,7 @@ class Samples:
         values = pl.Series(labels).str.replace(",", ".").cast(pl.Float64, strict=False)
         quantity = not values.has_nulls() and (values != values.round()).any()
         if quantity and self.roles.target not in self.roles.categorical:
-            raise ValueError(
+            raise InputError(
                 f"{self.table.source}, {self.table.title(self.roles.target)} holds fractions, but "
                 "this model needs classes. Choose another --target or --model, or name the column "
                 "in --categorical"

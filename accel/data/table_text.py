@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
+from accel._errors import InputError
 from accel.data import table_layout as layouts
 from accel.data.table import Reading, Table
 from accel.data.table_layout import Row, Shape, is_number
@@ -20,19 +21,19 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
     separator = separator or layouts.choose_separator(head)
     if long := [(line, text) for line, text in head if len(text) > LONGEST_ROW]:
         if reading.layout == "samples" or reading.header_line:
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {long[0][0]} is too long for a sample; the limit is "
                 f"{LONGEST_ROW:,} characters"
             )
         head[-1] = (long[0][0], long[0][1][:_HEAD_CHARACTERS].rpartition(separator)[0])
     rows = layouts.split(head, separator)
     if not rows:
-        raise ValueError(f"{path} holds no table: it has only blank lines and # comments, if any")
+        raise InputError(f"{path} holds no table: it has only blank lines and # comments, if any")
     shape = layouts.shape_of(rows, reading.gaps)
     header = None if long else _header(file, rows, shape, separator, reading)
     start = layouts.first_of_data(rows, shape) if header is None else header[0]
     if start == len(rows):
-        raise ValueError(f"{path} has a header but no rows of data")
+        raise InputError(f"{path} has a header but no rows of data")
     decimal = reading.decimal or layouts.choose_decimal(source, rows[start:], separator)
     layout = "samples" if header else "variables" if long else reading.layout
     if layout is None:
@@ -79,7 +80,7 @@ def _header(
 ) -> tuple[int, list[str]] | None:
     """Where the data starts among `rows`, and the names above it."""
     if reading.header_line and reading.layout == "variables":
-        raise ValueError(
+        raise InputError(
             "--header-line is for tables with one sample per line; drop it or --layout"
         )
     if reading.header_line == 0 or reading.layout == "variables":
@@ -98,5 +99,5 @@ def _header(
                 if len(row.cells) == shape.width and not any(map(is_number, row.cells)):
                     return 0, row.cells
     if told:
-        raise ValueError(f"--header-line: line {line} of {file.path} has no name for each column")
+        raise InputError(f"--header-line: line {line} of {file.path} has no name for each column")
     return None

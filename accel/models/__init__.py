@@ -2,16 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from accel._errors import AccuracyWarning, ConvergenceWarning, DivergenceError, NotFittedError
 from accel._lazy import lazy_names
 
 if TYPE_CHECKING:
     from accel.models._bayesian import BayesianRegression
-    from accel.models._errors import (
-        AccuracyWarning,
-        ConvergenceWarning,
-        DivergenceError,
-        NotFittedError,
-    )
     from accel.models._linear import LeastSquaresClassifier, LinearRegression
     from accel.models._logistic import LogisticRegression
     from accel.models._many import least_squares
@@ -42,7 +37,6 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "_bayesian": "BayesianRegression",
-        "_errors": "AccuracyWarning ConvergenceWarning DivergenceError NotFittedError",
         "_linear": "LeastSquaresClassifier LinearRegression",
         "_logistic": "LogisticRegression",
         "_many": "least_squares",

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import AccuracyWarning, InputError, warn
 from accel._stored import stored
 from accel.backends import Array, computing
 from accel.models import _inputs
@@ -12,7 +13,6 @@ from accel.models._bayesian_evidence import Optimum, Precisions
 from accel.models._bayesian_posterior import Band, Hypothesis, Posterior
 from accel.models._bayesian_wide import wide_posterior
 from accel.models._equation import PolynomialRegressor
-from accel.models._errors import AccuracyWarning, warn
 from accel.models._rows import Rows, per_target, require_one_target, training_rows
 from accel.models._scores import r_squared
 from accel.models._solution import Solution
@@ -120,7 +120,7 @@ class BayesianRegression(PolynomialRegressor):
         if not isinstance(self.degree, str):
             degree = _inputs.whole("degree", self.degree)
         elif self.degree != "auto":
-            raise ValueError(f"degree is {self.degree!r}; need a whole number, or 'auto'")
+            raise InputError(f"degree is {self.degree!r}; need a whole number, or 'auto'")
         elif self.max_degree is not None:
             degree = _inputs.whole("max_degree", self.max_degree)
         else:
@@ -219,11 +219,11 @@ def _require_enough(stats: Statistics, too_few: int) -> None:
     if stats.weight > too_few + 1e-9:
         return
     if stats.count <= too_few:
-        raise ValueError(
+        raise InputError(
             f"X has {stats.count} sample(s); need {too_few + 1} or more to estimate the noise, "
             "or give noise_precision"
         )
-    raise ValueError(
+    raise InputError(
         f"sample_weight adds up to {stats.weight:.3g}, but a weight counts observations, and "
         "that is too few to estimate the noise; scale the weights to a mean of 1"
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._bayesian_design import Design, decompose
@@ -72,7 +73,7 @@ class Hypothesis:
         self.change = design.raw_terms() if on_coef else design.standardised_terms()
         matrix = design.matrix @ self.change
         if not np.isfinite(np.vdot(matrix, matrix)):
-            raise ValueError(
+            raise InputError(
                 "the powers of X overflow, so no prior can be put on coef_; use "
                 "prior='standardized', or divide X by a constant"
             )

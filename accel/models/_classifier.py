@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host, to_numpy
 from accel.backends.base import spans_of
 from accel.backends.numpy_backend import NUMPY
@@ -27,7 +28,7 @@ class Classifier(Estimator):
         if not self.__sklearn_is_fitted__():
             return classes
         if classes is not None and not np.array_equal(np.unique(to_numpy(classes)), self.classes_):
-            raise ValueError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
+            raise InputError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
         return self.classes_
 
     def predict(self, X: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.models._rows import Rows
 from accel.models._terms import Basis, Terms, expand
@@ -65,7 +66,7 @@ def _block_sums(
 
 def require_variation(rows: Rows, varies: np.ndarray) -> None:
     if not varies.any():
-        raise ValueError(
+        raise InputError(
             f"every column of X is constant over its {rows.count()} sample(s); "
             "need at least one input that varies"
         )

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import ConvergenceWarning, DivergenceError, warn
 from accel.backends import Array, Backend, BlockFunction
-from accel.models._errors import ConvergenceWarning, DivergenceError, warn
 
 
 def full_batch_steps(

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import InputError, NotFittedError, with_sklearn_twin
 from accel.backends import (
     Array,
     Backend,
@@ -17,7 +18,6 @@ from accel.backends import (
     on_host,
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
-from accel.models._errors import NotFittedError, with_sklearn_twin
 from accel.models._inputs import column_names, matrix, refuse_non_finite
 from accel.models._scores import mean_r_squared
 
@@ -81,7 +81,7 @@ class Estimator:
         """Change options. They take effect at the next `fit`."""
         known = _defaults(type(self))
         for name in params.keys() - known:
-            raise ValueError(
+            raise InputError(
                 f"Invalid parameter {name!r} for {type(self).__name__}; it has {', '.join(known)}"
             )
         vars(self).update(params)
@@ -119,9 +119,9 @@ class Estimator:
     def _check_columns(self, width: int, names: np.ndarray | None) -> None:
         known = getattr(self, "feature_names_in_", None)
         if names is not None and known is not None and list(names) != list(known):
-            raise ValueError(_name_mismatch(list(known), list(names)))
+            raise InputError(_name_mismatch(list(known), list(names)))
         if width != self.n_features_in_:
-            raise ValueError(
+            raise InputError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
@@ -133,7 +133,7 @@ class Estimator:
         if known is None:
             return [f"x_{k + 1}" for k in range(self.n_features_in_)]
         if len(known) != self.n_features_in_:
-            raise ValueError(f"names has {len(known)} entries; need {self.n_features_in_}")
+            raise InputError(f"names has {len(known)} entries; need {self.n_features_in_}")
         return [str(name) for name in known]
 
     def _query(self, backend: Backend, X: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, host_array, on_host, to_numpy
 from accel.backends.base import spans_of
 
@@ -34,7 +35,7 @@ def numeric(backend: Backend, name: str, x: Any) -> Array:
             raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
     dtype = backend.dtype_of(x)
     if dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} is {dtype}; need real numbers")
+        raise InputError(f"Complex data not supported: {name} is {dtype}; need real numbers")
     if dtype.kind not in "buif" and dtype.name != "bfloat16":
         raise TypeError(f"{name} has type {dtype}; need numbers")
     return x
@@ -48,27 +49,27 @@ def matrix(backend: Backend, X: Any, min_rows: int = 1) -> Array:
 
 def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1) -> None:
     if len(shape) != 2:
-        raise ValueError(
+        raise InputError(
             f"X has shape {shape}; need (samples, features). Reshape your data: "
             "X.reshape(-1, 1) for one feature, X.reshape(len(X), -1) for images"
         )
     for count, least, what in ((shape[0], min_rows, "sample"), (shape[1], 1, "feature")):
         if count < least:
-            raise ValueError(
+            raise InputError(
                 f"X has {count} {what}(s) (shape={shape}) while a minimum of {least} is required."
             )
 
 
 def check_target_shape(shape: tuple[int, ...], count: int) -> None:
     if len(shape) not in (1, 2) or shape[0] != count or 0 in shape[1:]:
-        raise ValueError(
+        raise InputError(
             f"y has shape {shape} but X has {count} rows; need ({count},) or ({count}, targets)"
         )
 
 
 def require_target(y: Any) -> None:
     if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None")
+        raise InputError("fit requires y to be passed, but the target y is None")
 
 
 def thinned(backend: Backend, x: Array, step: int, among: np.ndarray | None = None) -> np.ndarray:
@@ -88,14 +89,14 @@ def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.nda
     if weights.ndim == 0:
         weights = np.full(count, weights)
     if weights.shape != (count,):
-        raise ValueError(
+        raise InputError(
             f"sample_weight has shape {weights.shape}; need ({count},), one for each row"
         )
     if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < math.inf):
         row = np.argmin((weights >= 0) & (weights < math.inf))
-        raise ValueError(f"sample_weight[{row}] is {weights[row]}; need a finite number, 0 or more")
+        raise InputError(f"sample_weight[{row}] is {weights[row]}; need a finite number, 0 or more")
     if not allow_none and not weights.any():
-        raise ValueError("sample_weight is zero for every row; need at least one above zero")
+        raise InputError("sample_weight is zero for every row; need at least one above zero")
     return weights
 
 
@@ -107,7 +108,7 @@ def refuse_non_finite(backend: Backend, first_row: int = 0, **matrices: Array) -
             block = to_numpy(x[span, ...])
             for row, column in np.argwhere(~np.isfinite(block))[:1]:
                 what = "NaN" if np.isnan(block[row, column]) else "infinity"
-                raise ValueError(
+                raise InputError(
                     f"{name} contains {what} at row {first_row + span.start + row}, column "
                     f"{column}; need finite numbers: drop or fill that row"
                 )
@@ -124,19 +125,19 @@ def number(
     ):
         bounds = f"above {least}" if above else f"{least} or more"
         limit = "" if below == math.inf else f" and below {below}"
-        raise ValueError(f"{name} is {value!r}; need a finite number, {bounds}{limit}")
+        raise InputError(f"{name} is {value!r}; need a finite number, {bounds}{limit}")
     return float(value)
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} is {value!r}; need a whole number, {least} or more")
+        raise InputError(f"{name} is {value!r}; need a whole number, {least} or more")
     return int(value)
 
 
 def choice(name: str, value: Any, *allowed: Any) -> Any:
     if not isinstance(value, (str, int, float, np.generic)) or value not in allowed:
-        raise ValueError(f"{name} is {value!r}; need one of {', '.join(map(repr, allowed))}")
+        raise InputError(f"{name} is {value!r}; need one of {', '.join(map(repr, allowed))}")
     return value
 
 
@@ -147,6 +148,6 @@ def generator(random_state: Any) -> "np.random.Generator":
     try:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"random_state is {random_state!r}; need None, a whole number, or a NumPy generator"
         ) from error

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import DataConversionWarning, InputError, warn
 from accel.backends import Array, Backend, namespace_of, on_host, to_numpy
 from accel.backends.base import spans_of
-from accel.models._errors import DataConversionWarning, warn
 from accel.models._inputs import require_target, thinned
 
 _PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
@@ -22,16 +22,16 @@ def checked_labels(y: Any, count: int) -> np.ndarray:
         warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
         y = y[:, 0]
     if y.shape != (count,):
-        raise ValueError(f"y has shape {y.shape} but X has {count} rows; need ({count},) labels")
+        raise InputError(f"y has shape {y.shape} but X has {count} rows; need ({count},) labels")
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
         if not all(isinstance(label, numbers.Real | np.bool_) for label in y):
-            raise ValueError("y has missing labels, or mixes text and numbers; need one kind")
+            raise InputError("y has missing labels, or mixes text and numbers; need one kind")
         y = np.array(y.tolist())
     if y.dtype.kind == "f":
         if not np.isfinite(y).all():
-            raise ValueError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
+            raise InputError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
         if (y != np.rint(y)).any():
-            raise ValueError(
+            raise InputError(
                 "Unknown label type: y is continuous, but a classifier needs classes (whole "
                 "numbers or text); for a quantity use a regression model"
             )
@@ -82,7 +82,7 @@ def places(name: str, y: np.ndarray, classes: np.ndarray, among: str) -> np.ndar
             codes[span] = table.take(y[span].astype("intp") - ends[0])
     if len(y) and codes.max() == len(classes):
         strange = y[codes.argmax(), None].tolist()[0]
-        raise ValueError(f"{name} has the label {strange!r}, which is not among {among}")
+        raise InputError(f"{name} has the label {strange!r}, which is not among {among}")
     return codes
 
 

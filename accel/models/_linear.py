@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import AccuracyWarning, warn
 from accel._stored import stored
 from accel.backends import Array, Backend, computing
 from accel.models import _inputs
 from accel.models._batch_descent import descend_in_batches
 from accel.models._classifier import Classifier
 from accel.models._equation import PolynomialRegressor
-from accel.models._errors import AccuracyWarning, warn
 from accel.models._estimator import Estimator
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors

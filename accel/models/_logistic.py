@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import AccuracyWarning, ConvergenceWarning, InputError, warn
 from accel._stored import stored
 from accel.backends import Array, Backend, to_numpy
 from accel.backends.threads import single_threaded_blas
 from accel.models import _inputs
 from accel.models._columns import uploaded
 from accel.models._descent import warn_unconverged
-from accel.models._errors import AccuracyWarning, ConvergenceWarning, warn
 from accel.models._logistic_descent import descend
 from accel.models._logistic_frame import Frame, find_frame, wild_inputs
 from accel.models._logistic_loss import LogisticLoss
@@ -113,10 +113,10 @@ class LogisticRegression(LogitClassifier):
     def _plan(self, rows: Rows, frame: Frame) -> tuple[str, Frame]:
         """The solver (where "auto" is left, L-BFGS), and the frame that suits it."""
         if np.count_nonzero(frame.priors > 1e-14) < 2:
-            raise ValueError("only 1 class has any weight; a classifier needs two or more")
+            raise InputError("only 1 class has any weight; a classifier needs two or more")
         unknowns = (1 if rows.targets == 2 else rows.targets) * (1 + frame.turn.shape[-1])
         if self.solver == "newton" and unknowns > _MOST_FOR_NEWTON:
-            raise ValueError(
+            raise InputError(
                 f"solver='newton' would have {unknowns:,} unknowns; the limit is "
                 f"{_MOST_FOR_NEWTON:,}. Use solver='lbfgs'"
             )
@@ -188,7 +188,7 @@ def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:
     codes, labels = to_numpy(rows.Y).astype("intp"), rows.classes.tolist()
     if isinstance(class_weight, Mapping):
         if (strange := class_weight.keys() - set(labels)) and set(labels) - class_weight.keys():
-            raise ValueError(f"class_weight names {strange.pop()!r}, but the classes are {labels}")
+            raise InputError(f"class_weight names {strange.pop()!r}, but the classes are {labels}")
         factors = np.array(
             [_inputs.number(f"class_weight[{k!r}]", class_weight.get(k, 1)) for k in labels]
         )
@@ -196,10 +196,10 @@ def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:
         totals = np.bincount(codes, rows.weights, len(labels))
         factors = totals.sum() / (len(labels) * np.where(totals > 0, totals, np.inf))
     else:
-        raise ValueError(
+        raise InputError(
             f"class_weight is {class_weight!r}; need None, 'balanced', or a weight for each label"
         )
     weights = factors[codes] if rows.weights is None else factors[codes] * rows.weights
     if not weights.any():
-        raise ValueError("class_weight is zero for every row; need two classes with some weight")
+        raise InputError("class_weight is zero for every row; need two classes with some weight")
     return weights

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend
 from accel.models._columns import describe, require_variation
 from accel.models._factor import Factor, System, cholesky, factorise
@@ -74,7 +75,7 @@ def wild_inputs(rows: Rows, frame: Frame) -> np.ndarray:
     usual = middle(np.abs(sample - middle(sample))) / frame.basis.unit
     beyond = (usual > 0) & (frame.variance * rows.count() > (_WILDEST * usual) ** 2)
     if beyond.any():
-        raise ValueError(
+        raise InputError(
             f"column {beyond.argmax()} of X has a value some {_WILDEST:g} times its usual spread "
             "from the rest, or more, which is past what the fit can resolve. If it is a code for "
             "a missing value, drop or fill those rows; else take the column's logarithm"

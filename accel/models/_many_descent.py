@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from accel._errors import AccuracyWarning, warn
 from accel.backends import Backend
 from accel.models._descent import diverged, full_batch_steps, warn_unconverged
-from accel.models._errors import AccuracyWarning, warn
 from accel.models._many_normal import Standardised
 from accel.models._quadratic_descent import DescentOptions, quadratic_step
 from accel.models._statistics import EPS

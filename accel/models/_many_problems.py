@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, BlockFunction, on_host, to_numpy
 from accel.models import _inputs
 
@@ -28,7 +29,7 @@ class Problems:
         _inputs.require_target(y)
         X, y = _inputs.numeric(backend, "X", X), _inputs.numeric(backend, "y", y)
         if X.ndim < 2 or 0 in X.shape[-2:]:
-            raise ValueError(
+            raise InputError(
                 f"X has shape {X.shape}; need (..., samples, features), with one of each or more"
             )
         m, n = X.shape[-2:]
@@ -76,11 +77,11 @@ class Problems:
             values = to_numpy(x[k, ...])
             for place in np.argwhere(~np.isfinite(values))[:1]:
                 what = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
-                raise ValueError(
+                raise InputError(
                     f"{name} contains {what} at {_subscript(*where, *place)}; need finite numbers: "
                     "fill that row and give it a sample_weight of 0"
                 )
-        raise ValueError("X or y is so large that its sums overflow; divide it by a constant")
+        raise InputError("X or y is so large that its sums overflow; divide it by a constant")
 
 
 def _subscript(*index: Any) -> str:
@@ -93,13 +94,13 @@ def _checked(weights: Any) -> np.ndarray:
         return weights  # the check of shapes deals with these
     if not (weights.min() >= 0 and weights.max() < math.inf):
         place = np.argwhere(~((weights >= 0) & (weights < math.inf)))[0]
-        raise ValueError(
+        raise InputError(
             f"sample_weight{_subscript(*place)} is {weights[tuple(place)]}; "
             "need a finite number, 0 or more"
         )
     for place in np.argwhere(~weights.any(axis=-1))[:1]:
         which = _subscript(*place) if place.size else ""
-        raise ValueError(f"sample_weight{which} is zero for every row; need one above zero")
+        raise InputError(f"sample_weight{which} is zero for every row; need one above zero")
     return weights
 
 
@@ -110,7 +111,7 @@ def _joint_shape(
         return leading
     pairs = zip(leading[::-1], shape[-2::-1], strict=False)
     if shape[-1:] != (m,) or not all(a == b or 1 in (a, b) for a, b in pairs):
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {shape}; need {(*leading, m)}, a value for each row of each "
             "problem, or leading axes that broadcast with those"
         )

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend, computing, to_numpy
 from accel.models import _inputs
@@ -97,7 +98,7 @@ class _MLP(Estimator):
         used = np.arange(rows.count()) if rows.weights is None else np.flatnonzero(rows.weights)
         labels = None if rows.classes is None else to_numpy(rows.Y).astype("intp")
         if labels is not None and not np.ptp(labels[used]):
-            raise ValueError("only 1 class has any weight; a classifier needs two or more")
+            raise InputError("only 1 class has any weight; a classifier needs two or more")
         if not _inputs.choice("early_stopping", self.early_stopping, False, True):
             return used, None
         share = _inputs.number("validation_fraction", self.validation_fraction, above=True, below=1)
@@ -122,13 +123,13 @@ class _MLP(Estimator):
         hidden = self.hidden_layer_sizes
         hidden = hidden if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
         if not all(isinstance(units, numbers.Integral) and int(units) > 0 for units in hidden):
-            raise ValueError(
+            raise InputError(
                 f"hidden_layer_sizes is {self.hidden_layer_sizes!r}; need a whole number, 1 or "
                 "more, for each hidden layer"
             )
         sizes = [inputs, *map(int, hidden), outputs]
         if (weights := sum(a * b for a, b in pairwise(sizes))) > _MOST_WEIGHTS:
-            raise ValueError(
+            raise InputError(
                 f"hidden_layer_sizes={self.hidden_layer_sizes!r} makes {weights:,} weights; the "
                 f"limit is {_MOST_WEIGHTS:,}"
             )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, to_numpy
 from accel.models._adam import Adam
 from accel.models._descent import Plateau, diverged, warn_unconverged
@@ -48,7 +49,7 @@ def hold_out(
     held = np.diff(np.floor(np.arange(len(rows) + 1) * fraction + 0.5)) > 0
     held &= np.diff(groups, prepend=-1) == 0
     if not held.any():
-        raise ValueError(
+        raise InputError(
             f"validation_fraction={fraction:g} holds out none of the {len(rows)} sample(s); "
             "use more rows, a larger fraction, or early_stopping=False"
         )

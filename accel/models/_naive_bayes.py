@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend, computing, on_host, to_numpy
 from accel.models import _inputs
@@ -138,7 +139,7 @@ class NaiveBayes(Classifier):
         words = kinds.learn_words(columns, discrete, known)
         for column in words.keys() - known.keys() if more else ():
             if len(self.categories_.get(column, ())):
-                raise ValueError(f"column {column} of X holds text, but held numbers before")
+                raise InputError(f"column {column} of X holds text, but held numbers before")
         return kinds.as_numbers(columns, words, discrete), names, words
 
     def _same_edges(self, discrete: list[int], bins: dict[int, Any]) -> dict[int, np.ndarray]:
@@ -148,7 +149,7 @@ class NaiveBayes(Classifier):
             or bins.keys() != edges.keys()
             or any(np.ndim(b) and not np.array_equal(b, edges[k]) for k, b in bins.items())
         ):
-            raise ValueError("discrete and bins cannot change between partial_fit calls")
+            raise InputError("discrete and bins cannot change between partial_fit calls")
         return edges
 
     def _keep(
@@ -218,7 +219,7 @@ class NaiveBayes(Classifier):
             scores = run(masked)
             if not np.isnan(scores.sum()):
                 return scores
-        raise ValueError(
+        raise InputError(
             f"row {np.isnan(scores.sum(axis=1)).argmax()} of X contains infinity, or a value whose "
             "square overflows; need finite numbers, with NaN for a missing one"
         )
@@ -237,7 +238,7 @@ def _edges(rows: Rows, bins: dict[int, Any], piece: bool) -> dict[int, np.ndarra
     if not unset:
         return bins
     if piece or not rows.in_memory:
-        raise ValueError(
+        raise InputError(
             f"bins gives column {unset[0]} a number of bins, but they cannot be placed from data "
             "that comes in pieces; give their edges, as in bins={0: [0, 10, 20, 30]}"
         )
@@ -259,7 +260,7 @@ def _prior(given: Any, classes: np.ndarray, class_weight: np.ndarray) -> np.ndar
         or weights.dtype.kind not in "iuf"
         or not (weights.min() >= 0 and 0 < weights.sum() < np.inf)
     ):
-        raise ValueError(
+        raise InputError(
             f"prior is {given!r}; need 'empirical', 'flat', or a number, 0 or more, for each of "
             f"the classes {classes.tolist()}"
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.models import _inputs
 
@@ -20,7 +21,7 @@ def place_of(option: str, column: Any, width: int, names: np.ndarray | None) -> 
     if isinstance(column, numbers.Integral) and -width <= int(column) < width:
         return int(column) % width
     by_name = "" if names is None else " or a column's name"
-    raise ValueError(f"{option} has {column!r}; need an index from 0 to {width - 1}{by_name}")
+    raise InputError(f"{option} has {column!r}; need an index from 0 to {width - 1}{by_name}")
 
 
 def discrete_columns(discrete: Any, width: int, names: np.ndarray | None) -> list[int]:
@@ -29,7 +30,7 @@ def discrete_columns(discrete: Any, width: int, names: np.ndarray | None) -> lis
     listed: list[Any] = [discrete] if np.isscalar(discrete) else list(discrete)
     if listed and all(isinstance(entry, bool | np.bool_) for entry in listed):
         if len(listed) != width:
-            raise ValueError(f"discrete is a mask of {len(listed)}; X has {width} columns")
+            raise InputError(f"discrete is a mask of {len(listed)}; X has {width} columns")
         listed = np.flatnonzero(listed).tolist()
     return sorted({place_of("discrete", column, width, names) for column in listed})
 
@@ -44,7 +45,7 @@ def binned_columns(
         return dict.fromkeys(sorted(set(range(width)) - set(discrete)), _count_or_edges(bins))
     binned = {place_of("bins", key, width, names): _count_or_edges(bins[key]) for key in bins}
     for column in binned.keys() & discrete:
-        raise ValueError(f"column {column} is discrete and is also in bins; it can be only one")
+        raise InputError(f"column {column} is discrete and is also in bins; it can be only one")
     return binned
 
 
@@ -55,7 +56,7 @@ def _count_or_edges(bins: Any) -> int | np.ndarray:
     listed = edges.ndim == 1 and edges.dtype.kind in "iuf" and len(edges) > 2
     if listed and (edges[1:] > edges[:-1]).all():
         return edges.astype("float64")
-    raise ValueError(
+    raise InputError(
         f"bins has {bins!r}; need a number of bins from 2 to {MOST_BINS:,}, or three or more "
         "rising edges, the outer two included"
     )
@@ -79,7 +80,7 @@ def text_table(X: Any, always: bool) -> list[np.ndarray] | None:
     elif (names := _inputs.column_names(X)) is not None:
         columns = [np.asarray(X[name]) for name in names]
     elif always:
-        raise ValueError("this model has categories of text; need X as a NumPy array or a frame")
+        raise InputError("this model has categories of text; need X as a NumPy array or a frame")
     else:
         return None
     return columns if always or any(c.dtype.kind not in "buif" for c in columns) else None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._rows import Rows
@@ -61,7 +62,7 @@ def gather_counts(
     found = dict(zip(discrete, rows.candidates(discrete), strict=True)) if discrete else {}
     for column, values in found.items():
         if np.abs(values).max(initial=0) >= 2**53:
-            raise ValueError(
+            raise InputError(
                 f"column {column} of X has a category beyond 2**53, where float64 cannot tell "
                 "neighbours apart; pass that column as text"
             )
@@ -71,7 +72,7 @@ def gather_counts(
     ]
     sizes = [column.size for column in blank]
     if sum(sizes) * rows.targets > MOST_COUNTS:
-        raise ValueError(
+        raise InputError(
             f"{sum(sizes):,} categories and bins, times {rows.targets:,} classes, exceed the "
             f"limit of {MOST_COUNTS:,} counts; is a continuous column listed in discrete?"
         )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._rows import Rows
@@ -65,7 +66,7 @@ def gather_moments(rows: Rows, floor: float) -> ClassMoments:
     if not masked and not np.isfinite(moments.squares.sum()):
         moments, masked = _pass(rows, centre, True), True
     for column in np.flatnonzero(~np.isfinite(moments.squares.sum(axis=0)))[:1]:
-        raise ValueError(
+        raise InputError(
             f"column {column} of X contains infinity, or a value whose square overflows; need "
             "finite numbers, with NaN for a missing one"
         )

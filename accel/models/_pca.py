@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend, computing
 from accel.models import _inputs
@@ -90,7 +91,7 @@ class PCA(Estimator):
                 return self._keep(rows, self._of_statistics(rows.backend, _gather(rows)))
             self._check_columns(rows.width, rows.names)
             if self._statistics is None:
-                raise ValueError(
+                raise InputError(
                     "this model kept no statistics to add rows to, for it was fitted on more "
                     "features than samples; start a new model with partial_fit"
                 )
@@ -115,7 +116,7 @@ class PCA(Estimator):
         with computing(X=X) as backend:
             X = _inputs.matrix(backend, X, min_rows=0)
             if X.shape[1] != self.n_components_:
-                raise ValueError(
+                raise InputError(
                     f"X has {X.shape[1]} columns; need one for each of the "
                     f"{self.n_components_} components"
                 )
@@ -141,7 +142,7 @@ class PCA(Estimator):
         whole = isinstance(wanted, numbers.Integral) and 1 <= int(wanted) <= most
         share = isinstance(wanted, numbers.Real) and 0 < float(wanted) < 1
         if not (wanted is None or whole or share):
-            raise ValueError(
+            raise InputError(
                 f"n_components is {wanted!r}; need None, a share between 0 and 1, or a whole "
                 f"number from 1 to {most} ({meaning})"
             )
@@ -158,7 +159,7 @@ class PCA(Estimator):
         unit = stats.basis.unit
         gram = stats.gram if stats.basis.scale is None else stats.gram * unit * unit[:, None]
         if not np.isfinite(gram.trace()):
-            raise ValueError("X is so large that its squares overflow; divide it by a constant")
+            raise InputError("X is so large that its squares overflow; divide it by a constant")
         wanted = self.n_components or len(gram)
         few = 1 <= wanted <= min(len(gram), stats.count) / 16
         if few and len(gram) >= _MANY_INPUTS and not backend.is_gpu:
@@ -230,7 +231,7 @@ class PCA(Estimator):
 
 def _gather(rows: Rows, dtype: str = "float64") -> Statistics:
     if rows.width > MOST_TERMS:
-        raise ValueError(
+        raise InputError(
             f"X has {rows.width:,} features; the limit is {MOST_TERMS:,}, unless one call of fit "
             "gets no more samples than that"
         )

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import AccuracyWarning, warn
 from accel.backends import Array, Backend
 from accel.models._descent import diverged, full_batch_steps, warn_unconverged
-from accel.models._errors import AccuracyWarning, warn
 from accel.models._factor import Factor
 from accel.models._normal import solution_for
 from accel.models._solution import Solution

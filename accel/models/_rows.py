@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from accel._errors import DataConversionWarning, InputError, warn
 from accel.backends import Array, Backend, BlockFunction, computing, namespace_of, to_numpy
 from accel.backends.dask_arrays import is_dask
 from accel.backends.threads import single_threaded_blas, worker_count
 from accel.models import _inputs
-from accel.models._errors import DataConversionWarning, warn
 from accel.models._labels import distinct, encode
 
 _SAMPLE_ROWS = 63
@@ -114,7 +114,7 @@ class Rows:
     def explain_non_finite(self) -> NoReturn:
         """Raise the reason why a sum over these rows was not finite."""
         self.refuse_non_finite()
-        raise ValueError("X or y is so large that its squares overflow; divide it by a constant")
+        raise InputError("X or y is so large that its squares overflow; divide it by a constant")
 
 
 class Source:
@@ -152,7 +152,7 @@ def training_rows(
         elif y is None and sample_weight is None:
             yield X.rows(backend, target, classes)
         else:
-            raise ValueError("X is a Stream, whose pieces hold y and sample_weight; pass neither")
+            raise InputError("X is a Stream, whose pieces hold y and sample_weight; pass neither")
 
 
 def checked_rows(
@@ -187,7 +187,7 @@ def per_target(rows: Rows, values: np.ndarray) -> Array:
 
 def require_in_memory(rows: Rows, what: str) -> None:
     if not rows.in_memory:
-        raise ValueError(
+        raise InputError(
             f"{what} needs all rows in memory, so X cannot be a Stream or a Dask array; pass a "
             "NumPy array or a memory-mapped one"
         )
@@ -195,7 +195,7 @@ def require_in_memory(rows: Rows, what: str) -> None:
 
 def require_one_target(rows: Rows) -> None:
     if rows.targets != 1:
-        raise ValueError(f"y has {rows.targets} columns; need one: fit a model to each target")
+        raise InputError(f"y has {rows.targets} columns; need one: fit a model to each target")
     if not rows.flat:
         warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
         rows.flat = True
@@ -203,6 +203,6 @@ def require_one_target(rows: Rows) -> None:
 
 def require_two_classes(rows: Rows) -> None:
     if rows.classes is not None and len(rows.classes) < 2:
-        raise ValueError(
+        raise InputError(
             f"y has only 1 class ({rows.classes.tolist()[0]!r}); a classifier needs two or more"
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Array, Backend, computing, namespace_of, on_host, to_numpy
 from accel.backends.numpy_backend import NUMPY
 from accel.models import _inputs
@@ -28,7 +29,7 @@ def mean_r_squared(predicted: Array, y: Any, weights: Any) -> float:
         weights = _weights_for(predicted, y, weights)
         predicted, y = (namespace_of(x).reshape(x, (x.shape[0], -1)) for x in (predicted, y))
         if y.shape != predicted.shape:
-            raise ValueError(f"y has {y.shape[1]} targets; the model has {predicted.shape[1]}")
+            raise InputError(f"y has {y.shape[1]} targets; the model has {predicted.shape[1]}")
         rows = Rows(backend, predicted, y, weights)
         centre = middle(rows.sample()[1])
         for _ in range(2):  # again about the mean, if the guess at it would cancel digits
@@ -58,12 +59,12 @@ def share_correct(predicted: Array, y: Any, weights: Any) -> float:
     predicted, y = to_numpy(predicted), to_numpy(y)
     weights = _weights_for(predicted, y, weights)
     if y.size != predicted.size:
-        raise ValueError(f"y has shape {y.shape}; need one label for each row")
+        raise InputError(f"y has shape {y.shape}; need one label for each row")
     return float(np.average(predicted == y.ravel(), weights=weights))
 
 
 def _weights_for(predicted: Array, y: Array, weights: Any) -> np.ndarray | None:
     count = predicted.shape[0]
     if y.shape[:1] != (count,) or not count:
-        raise ValueError(f"y has shape {y.shape}; need one entry for each of X's {count} rows")
+        raise InputError(f"y has shape {y.shape}; need one entry for each of X's {count} rows")
     return _inputs.sample_weights(weights, count)

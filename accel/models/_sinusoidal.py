@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from accel._errors import ConvergenceWarning, InputError, warn
 from accel._stored import stored
 from accel.backends import Array, computing, on_host, to_numpy
 from accel.models import _inputs
-from accel.models._errors import ConvergenceWarning, warn
 from accel.models._estimator import Regressor
 from accel.models._rows import (
     Rows,
@@ -144,15 +144,15 @@ class SinusoidalRegression(Regressor):
         count = max(_inputs.whole("n_components", self.n_components), len(fixed))
         degree = _inputs.whole("trend_degree", self.trend_degree, 0)
         if count > _MOST_COMPONENTS:
-            raise ValueError(f"n_components is {count}; the limit is {_MOST_COMPONENTS}")
+            raise InputError(f"n_components is {count}; the limit is {_MOST_COMPONENTS}")
         if degree > _MOST_TREND:
-            raise ValueError(f"trend_degree is {degree}; the limit is {_MOST_TREND}")
+            raise InputError(f"trend_degree is {degree}; the limit is {_MOST_TREND}")
         shortest, longest = (
             None if value is None else _inputs.number(name, value, above=True)
             for name, value in (("min_period", self.min_period), ("max_period", self.max_period))
         )
         if shortest and longest and shortest >= longest:
-            raise ValueError(f"min_period is {shortest}; need less than max_period, {longest}")
+            raise InputError(f"min_period is {shortest}; need less than max_period, {longest}")
         max_iter = _inputs.whole("max_iter", self.max_iter)
         return _Options(fixed, count - len(fixed), degree, shortest, longest, max_iter)
 
@@ -189,7 +189,7 @@ def _as_column(X: Any) -> Any:
 def _read(rows: Rows, options: _Options) -> _Series:
     require_in_memory(rows, "the search for periods")
     if rows.width != 1:
-        raise ValueError(f"X has {rows.width} features; need one, such as time: pass X[:, [0]]")
+        raise InputError(f"X has {rows.width} features; need one, such as time: pass X[:, [0]]")
     require_one_target(rows)
     rows.refuse_non_finite()
     x, y = (column[:, 0] for column in rows.sample(rows.count()))
@@ -209,11 +209,11 @@ def _read(rows: Rows, options: _Options) -> _Series:
 
 def _require_enough(distinct: np.ndarray, count: int, options: _Options) -> None:
     if len(distinct) == 1 < count:
-        raise ValueError(f"X is constant ({distinct[0]:g} in every row); need values that vary")
+        raise InputError(f"X is constant ({distinct[0]:g} in every row); need values that vary")
     # As many points as unknowns are met exactly by many different periods.
     needed = options.unknowns + bool(options.free)
     if len(distinct) < needed:
-        raise ValueError(
+        raise InputError(
             f"X has {count} sample(s) at {len(distinct)} different values; need {needed} or more "
             f"to fit {options.unknowns} numbers. Add rows, or lower n_components or trend_degree"
         )
@@ -227,7 +227,7 @@ def _require_visible(fit: Fit, options: _Options) -> None:
         shared = fit.gram[np.ix_(others, pair)]
         inverse = np.linalg.pinv(fit.gram[np.ix_(others, others)], rtol=1e-14, hermitian=True)
         if np.trace(fit.gram[np.ix_(pair, pair)] - shared.T @ inverse @ shared) < 1e-12:
-            raise ValueError(
+            raise InputError(
                 f"periods has {period:g}, which at these values of X cannot be told from the "
                 "trend or from another of the periods; leave it out"
             )

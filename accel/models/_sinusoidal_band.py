@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel.models._errors import AccuracyWarning, warn
+from accel._errors import AccuracyWarning, InputError, warn
 
 _LONGEST = 10  # spans, for a period with no trend beside it
 _MOST_CYCLES = 1 << 20  # or one for each point, if that is more
@@ -50,7 +50,7 @@ class Band(NamedTuple):
                 "though its points lie closer; fit each stretch alone, or give periods",
             )
         if not low < high:
-            raise ValueError(
+            raise InputError(
                 f"max_period is {longest!r}, but the spacing of X shows only periods above "
                 f"{span / high:.6g}; raise it, or give min_period too"
             )
@@ -59,7 +59,7 @@ class Band(NamedTuple):
         if nyquist < math.inf:
             high = min(high, nyquist * (1 if low < nyquist else math.ceil(low / nyquist) + 1))
         if high > most:
-            raise ValueError(
+            raise InputError(
                 f"min_period is {shortest!r}, which makes {high:.3g} cycles over the span of X; "
                 f"the limit is {most:,}. Use {span / most:.3g} or more, or give periods"
             )

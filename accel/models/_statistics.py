@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.backends.threads import on_this_thread, worker_count
@@ -116,16 +117,16 @@ def gather(
 def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool) -> Statistics:
     """The statistics of an earlier fit, with more rows."""
     if stats is None:
-        raise ValueError(
+        raise InputError(
             "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
             "more inputs than rows; start a new model with partial_fit"
         )
     if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
-        raise ValueError(
+        raise InputError(
             "degree, interactions and fit_intercept cannot change between partial_fit calls"
         )
     if rows.targets != len(stats.target_mean):
-        raise ValueError(
+        raise InputError(
             f"y has {rows.targets} targets, but earlier rows had {len(stats.target_mean)}"
         )
     return stats.merged(gather(rows, terms, basis=None if terms.plain else stats.basis))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from accel._errors import InputError
 from accel.backends import Backend, BlockFunction, computing, to_numpy
 from accel.backends.dask_arrays import reduce_blocks, row_blocks
 from accel.backends.dask_cluster import map_on_cluster
@@ -55,7 +56,7 @@ class _StreamReader:
             if k == 0:  # a source that carries on where it stopped would silently lose rows
                 opening = to_numpy(piece[0][:16]).astype(str).tobytes()
                 if self.opening not in (None, opening):
-                    raise ValueError(_CHANGED)
+                    raise InputError(_CHANGED)
                 self.opening = opening
             yield piece
 
@@ -69,7 +70,7 @@ class _StreamReader:
         results = map_on_cluster(self.client, fn, self) if remote else map(fn, self)
         first = next(results, None)
         if first is None:
-            raise ValueError(_CHANGED)
+            raise InputError(_CHANGED)
         return reduce(merge, results, first)
 
 
@@ -82,7 +83,7 @@ class DaskSource(Source):
         for name, x in (("y", y), ("sample_weight", weights)):
             shape = np.shape(x) if x is not None else X.shape
             if not shape or abs(shape[0] - X.shape[0]) > 0:  # an unknown length is NaN, and passes
-                raise ValueError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
+                raise InputError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
         self.blocks = row_blocks([X, y, weights])
 
     def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
@@ -122,12 +123,12 @@ class _Layout:
         with computing(fitting=True, X=X, y=y, sample_weight=weights) as backend:
             rows = checked_rows(backend, X, y, weights, self.target, self.classes, piece=True)
             if self.shape not in (None, (rows.width, rows.targets)):
-                raise ValueError(
+                raise InputError(
                     f"a piece has {(rows.width, rows.targets)} inputs and targets, but another "
                     f"has {self.shape}"
                 )
             if self.names and rows.names is not None and tuple(rows.names) != self.names:
-                raise ValueError(
+                raise InputError(
                     f"a piece has the columns {tuple(rows.names)}, but another has {self.names}"
                 )
             return fn(rows)
@@ -147,7 +148,7 @@ class _PiecewiseRows(Rows):
         opened = (layout.apply(lambda rows: rows, piece) for piece in source.some())
         first = next((rows for rows in opened if rows.count()), None)
         if first is None:
-            raise ValueError("X has no rows, or none with a sample_weight above zero")
+            raise InputError("X has no rows, or none with a sample_weight above zero")
         self.backend, self.classes, self.names, self.flat = (
             backend,
             first.classes,
@@ -187,7 +188,7 @@ class _PiecewiseRows(Rows):
             partial(_counted_total, fn, spec, consts, sizes), partial(_pairwise, np.add)
         )
         if self._count not in (None, count):
-            raise ValueError(_CHANGED)
+            raise InputError(_CHANGED)
         self._count = int(count)
         return tuple(totals)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._pair import Pair
@@ -42,10 +43,10 @@ class Terms(NamedTuple):
 
     def check_size(self) -> None:
         if self.degree > MOST_DEGREE:
-            raise ValueError(f"degree is {self.degree}; the limit is {MOST_DEGREE}")
+            raise InputError(f"degree is {self.degree}; the limit is {MOST_DEGREE}")
         if self.size > MOST_TERMS:
             crossed = " with cross terms" if self.interactions else ""
-            raise ValueError(
+            raise InputError(
                 f"degree {self.degree}{crossed} in {self.inputs:,} inputs makes {self.size:,} "
                 f"terms; the limit is {MOST_TERMS:,}. Use a lower degree or fewer inputs"
             )

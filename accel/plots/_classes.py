@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.plots._sample import Sample, label, limits
 
@@ -24,10 +25,10 @@ def draw_regions(panel: FigureBase, sample: Sample, model: Any) -> None:
     X = sample.X.astype("float64")
     complete = np.isfinite(X).all(axis=1)  # naive Bayes takes rows with gaps, which have no place
     if not complete.any():
-        raise ValueError("every row of X has a missing value; need a complete one to draw")
+        raise InputError("every row of X has a missing value; need a complete one to draw")
     strange = ~np.isin(sample.y, model.classes_)
     if strange.any():
-        raise ValueError(
+        raise InputError(
             f"y has the label {sample.y[strange].tolist()[0]!r}, which is not among the model's "
             f"classes {model.classes_.tolist()}"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -48,10 +49,10 @@ def checked(name: str, values: Any, *axes: int | str) -> np.ndarray:
         for axis, length in zip(axes, array.shape, strict=True)
     )
     if not fits:
-        raise ValueError(f"{name} has shape {array.shape}; need ({', '.join(map(str, axes))})")
+        raise InputError(f"{name} has shape {array.shape}; need ({', '.join(map(str, axes))})")
     return array
 
 
 def check_panels(name: str, count: int) -> None:
     if not 0 < count <= MOST_PANELS:
-        raise ValueError(f"{name} has {count:,} entries; one figure takes 1 to {MOST_PANELS}")
+        raise InputError(f"{name} has {count:,} entries; one figure takes 1 to {MOST_PANELS}")

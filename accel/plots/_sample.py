@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from accel._errors import InputError
 from accel.backends import computing, on_host, to_numpy
 from accel.models._inputs import check_matrix_shape, check_target_shape, column_names
 from accel.plots._labelled import short
@@ -46,7 +47,7 @@ class Sample:
     def in_numbers(self) -> "Sample":
         X, y = self.X.astype("float64"), self.y.astype("float64")
         if not (np.isfinite(X).all() and np.isfinite(y).all()):
-            raise ValueError("X or y contains NaN or infinity; need finite numbers to draw")
+            raise InputError("X or y contains NaN or infinity; need finite numbers to draw")
         return Sample(X, y, self.names, self.target, self.total)
 
     @property

@@ -14,6 +14,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.plots._sample import Sample, limits, predicted
 
@@ -152,7 +153,7 @@ def _comparison(panel: FigureBase, sample: Sample, model: Any, from_zero: bool) 
     left, right = panel.subplots(1, 2)
     final = predicted(model, sample.X)
     if final.shape != sample.y.shape:
-        raise ValueError(f"y has {sample.y[0].size} targets; the model has {final[0].size}")
+        raise InputError(f"y has {sample.y[0].size} targets; the model has {final[0].size}")
     actual, targets = sample.y.ravel(), sample.y[0].size
     ends = view(actual, final, from_zero)
     seen = (actual, actual - actual.mean()) if from_zero else (final, sample.y - final)

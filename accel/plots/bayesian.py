@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.models._bayesian import BayesianRegression
 from accel.models._linear import LinearRegression
@@ -86,7 +87,7 @@ def plot_evidence(model: BayesianRegression, X: Any = None, y: Any = None) -> Fi
     if model.degree == "auto":
         sample, figure = None, Figure((6.5, 4.5), layout="constrained")
     elif X is None or y is None:
-        raise ValueError(f"the model tried only degree {model.degree_}; pass X and y to try others")
+        raise InputError(f"the model tried only degree {model.degree_}; pass X and y to try others")
     else:
         sample = _sample(model, X, y, None, "y", one_input=False)
         figure = sample.figure(6.5, 4.5)
@@ -96,7 +97,7 @@ def plot_evidence(model: BayesianRegression, X: Any = None, y: Any = None) -> Fi
 
 def _require_bayesian(model: Any) -> None:
     if not isinstance(model, BayesianRegression):
-        raise ValueError(f"model is a {type(model).__name__}; need a BayesianRegression")
+        raise InputError(f"model is a {type(model).__name__}; need a BayesianRegression")
     model._require_fit()
 
 
@@ -105,7 +106,7 @@ def _sample(
 ) -> Sample:
     _require_bayesian(model)
     if one_input and model.n_features_in_ != 1:
-        raise ValueError(f"the model has {model.n_features_in_} inputs; a band needs just one")
+        raise InputError(f"the model has {model.n_features_in_} inputs; a band needs just one")
     return Sample.of(model, X, y, names, target).in_numbers()
 
 

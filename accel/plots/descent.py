@@ -11,6 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
+from accel._errors import InputError
 from accel._files import replacing
 from accel.models._inputs import whole
 from accel.models._linear import LinearRegression
@@ -76,11 +77,11 @@ def watch_descent(
 
 def _check(model: Any, y: Any, animate: str | os.PathLike[str] | None) -> None:
     if not isinstance(model, LinearRegression) or model.solver != "gradient":
-        raise ValueError(f"model is {model!r}; need a LinearRegression with solver='gradient'")
+        raise InputError(f"model is {model!r}; need a LinearRegression with solver='gradient'")
     if np.shape(y)[1:] not in ((), (1,)):
-        raise ValueError(f"y has shape {np.shape(y)}; need one target to watch its descent")
+        raise InputError(f"y has shape {np.shape(y)}; need one target to watch its descent")
     if animate is not None and Path(animate).suffix.lower() != ".gif":
-        raise ValueError(f"an animation is a GIF; end the name {os.fspath(animate)!r} in .gif")
+        raise InputError(f"an animation is a GIF; end the name {os.fspath(animate)!r} in .gif")
 
 
 class _Film:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.features import hog, shape_features
 from accel.features._shape_kernel import INK_SHARE
@@ -27,7 +28,7 @@ def plot_samples(images: Any, labels: Any, *, per_class: int = 16) -> Figure:
     labels = checked("labels", labels, len(images))
     classes, counts = np.unique(labels, return_counts=True)
     if per_class < 1:
-        raise ValueError(f"per_class is {per_class}; need 1 or more")
+        raise InputError(f"per_class is {per_class}; need 1 or more")
     check_panels("the set of labels", len(classes))
     columns, (height, width) = min(per_class, counts.max()), images.shape[1:]
     sheet = np.full((len(classes), columns, height, width), np.nan)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from accel._errors import InputError
 from accel._files import replacing
 
 if TYPE_CHECKING:  # commands check their options here, long before they draw
@@ -32,7 +33,7 @@ def has_display() -> bool:
 
 def require_display() -> None:
     if not has_display():
-        raise ValueError(
+        raise InputError(
             "no window can be opened: there is no display, or Matplotlib has no toolkit for it "
             "(such as Tk or Qt); write the figure to a file instead"
         )
@@ -56,7 +57,7 @@ def wait_for_windows() -> None:
 def check_format(path: str | os.PathLike[str]) -> None:
     """Refuse a name that `save` could not write, before the work of making the figure."""
     if Path(path).suffix.lower() not in _SUFFIXES:
-        raise ValueError(
+        raise InputError(
             f"cannot tell a figure's format from the name {os.fspath(path)!r}; "
             f"end it in one of {', '.join(_SUFFIXES)}"
         )

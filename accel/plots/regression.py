@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
+from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.evaluation import confusion_matrix
 from accel.models._bayesian import BayesianRegression
@@ -34,7 +35,7 @@ def plot_fit(
     `names` and `target` label the inputs and `y`; a data frame's column names are the default.
     """
     if not isinstance(model, Regressor | Classifier):
-        raise ValueError(
+        raise InputError(
             f"model is a {type(model).__name__}; need one of accel's regressors or classifiers"
         )
     if isinstance(model, BayesianRegression):
@@ -60,7 +61,7 @@ def plot_loss(model: Any) -> Figure:
     """The training loss, step by step, of a model that was fitted by descent."""
     model._require_fit()
     if not len(getattr(model, "loss_curve_", ())):
-        raise ValueError(f"{model!r} has no loss curve; need a model that was fitted by descent")
+        raise InputError(f"{model!r} has no loss curve; need a model that was fitted by descent")
     figure = Figure((6.5, 4.5), layout="constrained")
     _draw_loss(figure.add_subplot(), model)
     return figure

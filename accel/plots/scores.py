@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from accel._errors import InputError
 from accel.plots._labelled import (
     COLOURS,
     FAINT,
@@ -45,7 +46,7 @@ def plot_histograms(features: Mapping[str, Any], labels: Any) -> Figure:
     for axes, (name, values) in zip(panels, features.items(), strict=True):
         values = checked(name, values, len(labels)).astype("float64")
         if not np.isfinite(values).all():
-            raise ValueError(f"{name} holds NaN or infinity; need finite values")
+            raise InputError(f"{name} holds NaN or infinity; need finite values")
         whole = bool((values == np.rint(values)).all())
         edges = _edges(values, whole)
         for k in range(len(classes)):

@@ -1,15 +1,19 @@
-"""The errors and warnings of the models."""
+"""The errors and warnings that accel gives."""
 
 import sys
 import warnings
 from functools import cache
 
 
-class NotFittedError(ValueError, AttributeError):
+class InputError(ValueError):
+    """Data, a file or an option is refused. The message says why, and what to do."""
+
+
+class NotFittedError(InputError, AttributeError):
     """A model was used before `fit`."""
 
 
-class DivergenceError(ValueError):
+class DivergenceError(InputError):
     """Descent is moving away from the optimum: the learning rate is too large."""
 
 
