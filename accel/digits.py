@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from accel._background import as_ink
 from accel._errors import InputError
 from accel._stored import stored
-from accel.backends import Array, Backend, computing, host_array, on_host
+from accel.backends import Array, Backend, computing, host_array, namespace_of, on_host
 from accel.features import direction_histograms
 from accel.models import PCA, LeastSquaresClassifier, _inputs
 from accel.models._classifier import Classifier
@@ -73,7 +74,7 @@ def _with_products(
 
 @stored
 class DigitClassifier(Classifier):
-    """Classifies images `(count, height, width)` of bright ink on a background of zero.
+    """Classifies images `(count, height, width)` of ink on a plain background, in any range.
 
     Each image is deskewed and described by its direction histograms. A `LeastSquaresClassifier` is
     fitted to those, and to `n_products` products of two of their principal components. `alpha`,
@@ -108,15 +109,18 @@ class DigitClassifier(Classifier):
                 f"there are {images.shape[0]:,} images and labels of shape {np.shape(y)}; need at "
                 "least one image, and one label for each"
             )
-        histograms = direction_histograms(images, **HISTOGRAMS)
+        histograms = direction_histograms(as_ink(images), **HISTOGRAMS)
         recipe = QuadraticRecipe.of(histograms, self.n_products, sample_weight)
         return self.fit_terms(recipe.terms(histograms), y, recipe, images.shape[1:], sample_weight)
 
     def decision_function(self, images: Any) -> Array:
-        """`(count, classes)` scores, near 1 for the right class and near 0 for the others."""
+        """`(count, classes)` scores, near 1 for the right class and near 0 for the others.
+
+        A blank image has the same score for every class.
+        """
         self._require_fit()
         images = image_stack(images, self.image_shape_)
-        histograms = direction_histograms(images, **self.histogram_options_)
+        histograms = direction_histograms(as_ink(images), **self.histogram_options_)
         return self.score_terms(self.recipe_.terms(histograms))
 
     def _class_scores(self, backend: Backend, X: Any) -> Array:
@@ -153,7 +157,10 @@ class DigitClassifier(Classifier):
     def score_terms(self, terms: Array) -> Array:
         """`decision_function`, given the terms."""
         with computing(terms=terms) as backend:
-            return self.model_._class_scores(backend, terms)
+            scores, xp = self.model_._class_scores(backend, terms), namespace_of(terms)
+            histograms = terms[:, : self.recipe_.pca.n_features_in_]
+            blank = xp.vecdot(histograms, histograms) == 0
+            return xp.where(blank[:, None], 1 / len(self.classes_), scores)
 
 
 def image_stack(images: Any, size: tuple[int, ...] | None = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.models import _inputs
-from accel.models._labels import checked_labels, distinct, is_text, places
+from accel.models._labels import checked_labels, distinct, label_array, places, require_one_kind
 
 __all__ = [
     "Subsampling",
@@ -181,7 +181,7 @@ def _run_sums(
 
 
 def _vector(name: str, labels: Any) -> np.ndarray:
-    labels = to_numpy(labels)
+    labels = label_array(labels)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1 or not len(labels):
@@ -196,8 +196,7 @@ def _pair(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
     actual, predicted = _vector("y_true", y_true), _vector("y_pred", y_pred)
     if len(actual) != len(predicted):
         raise InputError(f"y_true has {len(actual)} labels but y_pred has {len(predicted)}")
-    if is_text(actual) != is_text(predicted):
-        raise InputError("one of y_true and y_pred is text and the other numbers; need one kind")
+    require_one_kind(y_true=actual, y_pred=predicted)
     return actual, predicted
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from accel import __version__
+from accel._background import as_ink
 from accel._files import replacing
 from accel.extraction import MOMENTS
 from accel.features import deskew
@@ -81,7 +82,8 @@ def _feature_sections(study: Study) -> Iterator[_Section]:
         f"The first training images of each class.{limit}",
         digits.plot_samples(data.train_images[some], data.train_labels[some]),
     )
-    examples = deskew(data.test_images[np.unique(data.test_labels, return_index=True)[1][:10]])
+    firsts = np.unique(data.test_labels, return_index=True)[1][:10]
+    examples = deskew(as_ink(data.test_images[firsts]))
     yield _Section(
         "shape",
         "Contours and enclosed area",

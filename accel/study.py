@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel import evaluation
+from accel._background import as_ink
 from accel._errors import InputError
 from accel.backends import Array, asarray, computing, selected, to_numpy
 from accel.data import Dataset, load_mnist
@@ -102,7 +103,8 @@ def run_study(
 
     # Each of these is a pair, for training and for test, and stays on the device.
     upright = clock.run(
-        "deskew", lambda: [deskew(asarray(x)) for x in (data.train_images, data.test_images)]
+        "deskew",
+        lambda: [deskew(asarray(as_ink(x))) for x in (data.train_images, data.test_images)],
     )
     models, features, gains = _classic_study(clock, judge, upright)
     histograms = clock.run(

@@ -1,7 +1,7 @@
 """How a backend runs work: compiled, in loops, and over blocks of a batch."""
 
 from _thread import allocate_lock
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from accel.backends.library import Array, DTypeLike, Library
 
 if TYPE_CHECKING:
-    from accel.backends.kernel import KernelFactory
+    from accel.backends.kernel import KernelFactory, KernelResult
 
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
@@ -112,7 +112,7 @@ class Backend(Library):
             return self._deliver(compute(spans[0]), spans[0].stop)
         allocating = allocate_lock()
 
-        def fill(share: Sequence[slice]) -> None:
+        def fill(share: Iterable[slice]) -> None:
             nonlocal out
             for span in share:
                 result = compute(span)
@@ -155,7 +155,7 @@ class Backend(Library):
             )
             return tuple(self.fetch(parts))
 
-        def gather(share: Sequence[slice]) -> list[np.ndarray]:
+        def gather(share: Iterable[slice]) -> list[np.ndarray]:
             totals: list[Array] = []
             for span in share:
                 blocks = self._blocks(batch, span, rows)
@@ -170,7 +170,7 @@ class Backend(Library):
 
     def run_kernel(
         self, factory: "KernelFactory", spec: Hashable, images: Array, out: Array | None
-    ) -> Array | None:
+    ) -> "KernelResult | None":
         """Run a fused kernel over a batch, or return None where the array form should serve.
 
         The result is where `images` are.
@@ -208,7 +208,7 @@ class Backend(Library):
             totals[i] += part
         return totals
 
-    def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
+    def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         """Give each worker a run of blocks, and list what they return."""
         return [work(spans)]
 
@@ -219,6 +219,12 @@ def _with_batch(
     step, spec = static
     batch = tuple(None if x is None else backend.take_rows(x, rows) for x in data)
     return step(backend, spec, state, batch, *consts)
+
+
+def gpu_block_bytes(available: int) -> int:
+    """The working memory of one block, on a GPU that has this much to give."""
+    # A power of two, so that a little more or less free memory changes no sum's order.
+    return min(2 << 30, 1 << max(available // 8, 1).bit_length() - 1)
 
 
 def spans_of(count: int, rows: int) -> list[slice]:

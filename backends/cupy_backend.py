@@ -1,6 +1,7 @@
 """CuPy: large blocks, one after another on the caller's stream."""
 
 import math
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -10,14 +11,14 @@ from typing import Any
 import array_api_compat.cupy as cupy_namespace
 import cupy
 import numpy as np
+from cupy._core._routines_linalg import COMPUTE_TYPE_DEFAULT
 
 from accel.backends import cupy_replay, kernel
-from accel.backends.base import Backend, BackendError, BlockFunction
+from accel.backends.base import Backend, BackendError, BlockFunction, gpu_block_bytes
 from accel.backends.cupy_transfer import download, upload
 from accel.backends.library import Array, DTypeLike
 from accel.backends.numpy_backend import NUMPY
 
-_LARGEST_BLOCK = 2 << 30
 _LONG_AXIS = 4096
 _WORTH_RECORDING = 8  # steps
 _SMALL_QR = 20_000  # numbers in a matrix
@@ -43,6 +44,34 @@ _XP.sum, _XP.min, _XP.max = (partial(_in_two_stages, f) for f in (cupy.sum, cupy
 _XP.vecdot = lambda a, b, axis=-1: _XP.sum(a * b, axis=axis)
 
 
+class _TrueFloat32:
+    """Keeps float32 products from dropping to TF32, as CUPY_TF32=1 would let them.
+
+    The setting is the whole process's, so the last of several overlapping calls restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._callers_choice = COMPUTE_TYPE_DEFAULT
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._callers_choice = cupy._core.get_compute_type("float32")
+                cupy._core.set_compute_type("float32", COMPUTE_TYPE_DEFAULT)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                cupy._core.set_compute_type("float32", self._callers_choice)
+
+
+_true_float32 = _TrueFloat32()
+
+
 class CupyBackend(Backend):
     name = "cupy"
     is_gpu = True
@@ -58,7 +87,7 @@ class CupyBackend(Backend):
     @contextmanager
     def scope(self) -> Iterator[None]:
         # A fresh Device each time: one keeps a single stack of earlier devices for all threads.
-        with cupy.cuda.Device(self.device.id), super().scope():
+        with cupy.cuda.Device(self.device.id), _true_float32, super().scope():
             yield
 
     def native(self, dtype: DTypeLike) -> Any:
@@ -112,10 +141,11 @@ class CupyBackend(Backend):
         )
 
     def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
-        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        # A power of two, so that a little more or less free memory changes no sum's order.
-        budget = min(_LARGEST_BLOCK, 1 << max(free // 8, 1).bit_length() - 1)
-        return max(min_rows, budget // max(row_bytes, 1))
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if limit := pool.get_limit():  # as CUPY_GPU_MEMORY_LIMIT sets it
+            free = min(free, limit - pool.used_bytes())
+        return max(min_rows, gpu_block_bytes(free) // max(row_bytes, 1))
 
     def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
         getattr(cupy, ufunc).at(target, index, values)
@@ -129,7 +159,7 @@ class CupyBackend(Backend):
 
     def run_kernel(
         self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
-    ) -> Array | None:
+    ) -> kernel.KernelResult | None:
         if not kernel.enabled():
             return None
         from accel.backends.kernel_cuda import launch

@@ -4,7 +4,7 @@ The bus is several times quicker than one core can fill pinned memory, or touch 
 So several threads each carry pieces through a pinned buffer of their own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import cupy
 import cupyx
@@ -44,7 +44,7 @@ def _carry(host: np.ndarray, device: Array, upward: bool) -> None:
         host, device = host.reshape(-1), device.reshape(-1)
     rows = max(1, _PIECE * len(host) // host.nbytes)
 
-    def work(share: Sequence[slice]) -> None:
+    def work(share: Iterable[slice]) -> None:
         with cupy.cuda.Device(device.device.id):
             stream = cupy.cuda.Stream(non_blocking=True)
             pinned = cupyx.empty_pinned((rows, *host.shape[1:]), host.dtype)

@@ -45,11 +45,15 @@ def map_lazily(fn: Callable[[Any], Any], x: Any, core: int) -> Any:
 
 
 def _stacked(fn: Callable[[Any], Any], block: Any) -> Any:
-    return np.stack(fn(block), axis=-1)  # NumPy hands CuPy blocks on to CuPy
+    from accel.backends.placement import computing, namespace_of
+
+    parts, xp = fn(block), namespace_of(block)
+    with computing(block=block):  # on the block's own device
+        return xp.stack(parts, axis=-1)
 
 
 def row_blocks(arrays: Sequence[Any]) -> list[tuple[Any, ...]]:
-    """Delayed blocks of whole rows, cut alike from each array. The first is a Dask array."""
+    """Delayed blocks of whole rows, cut alike from a Dask array and Dask or NumPy ones after it."""
     import dask.array as da
 
     first = arrays[0]
@@ -59,7 +63,7 @@ def row_blocks(arrays: Sequence[Any]) -> list[tuple[Any, ...]]:
         if x is None:
             columns.append([None] * first.numblocks[0])
             continue
-        x = x if is_dask(x) else da.from_array(np.asarray(x), name=False)
+        x = x if is_dask(x) else da.from_array(x, name=False)
         if np.isnan(x.shape[0]) != unknown or (unknown and x.numblocks[0] != first.numblocks[0]):
             raise InputError(
                 "the Dask arrays have blocks of unknown size that cannot be matched; call "

@@ -1,9 +1,13 @@
 """Reaching a Dask cluster, and sending it work a little at a time."""
 
+import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from accel.backends.base import BackendError
 
@@ -38,12 +42,21 @@ def connect(address: str) -> Iterator[Any]:
 
 def map_on_cluster(client: Any, fn: Callable[[Any], Any], pieces: Iterable[Any]) -> Iterator[Any]:
     """`map(fn, pieces)` on the cluster, in order, with only a few pieces under way at once."""
+    import dask
+
     limit = 2 * max(1, len(client.nthreads()))
     waiting: deque[Any] = deque()
     for piece in pieces:
-        (data,) = client.scatter([piece], hash=False)
-        waiting.append(client.submit(fn, data, pure=False))
+        # A scattered piece would be lost with its worker. As part of its task it stays with the
+        # scheduler, which then gives it to another. Pickling copies it, so its source may move on.
+        task = partial(_on_pickled, fn, pickle.dumps(piece))
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            waiting.append(client.submit(task, key=f"accel-{uuid4().hex}"))
         if len(waiting) >= limit:
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()
+
+
+def _on_pickled(fn: Callable[[Any], Any], piece: bytes) -> Any:
+    return fn(pickle.loads(piece))

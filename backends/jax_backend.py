@@ -1,9 +1,9 @@
 """JAX: blocks compiled by XLA, with precision set for the length of each call."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends.base import Backend, BackendError, BlockFunction
+from accel.backends.base import Backend, BackendError, BlockFunction, gpu_block_bytes
+from accel.backends.forks import refuse_after_fork
+from accel.backends.jax_sharding import with_automatic_axes
 from accel.backends.library import Array, DTypeLike, Library
 from accel.backends.numpy_backend import share_out_in_scope
 from accel.backends.threads import on_this_thread
@@ -36,8 +38,10 @@ class JaxBackend(Backend):
         self.float64 = np.dtype("float64" if x64 else "float32")
         self.is_gpu = (jax.default_backend() if target is None else target.platform) != "cpu"
         # Host data crosses to a GPU in smaller blocks, on several threads.
-        on_gpu = 2 << 30 if resident else 64 << 20
-        self.block_bytes = on_gpu if self.is_gpu else 8 << 20
+        self.block_bytes = 64 << 20 if self.is_gpu else 8 << 20
+        if self.is_gpu and resident:
+            memory = (target or jax.local_devices()[0]).memory_stats() or {}
+            self.block_bytes = gpu_block_bytes(memory.get("bytes_limit", 8 * self.block_bytes))
 
     def describe(self) -> str:
         if self.target is None:
@@ -53,6 +57,7 @@ class JaxBackend(Backend):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        refuse_after_fork("JAX")
         with ExitStack() as stack:
             if self.x64 and not jax.config.jax_enable_x64:
                 stack.enter_context(jax.enable_x64(True))
@@ -100,6 +105,27 @@ class JaxBackend(Backend):
     def astype(self, x: Array, dtype: DTypeLike) -> Array:
         return x.astype(self.native(dtype))
 
+    def shifted(self, x: Array, shift: Array) -> Array:
+        if shift.dtype == "float32" and x.dtype in ("int32", "uint32"):
+            low = x & 0xFFF  # float32 holds each part exactly, and would round the whole
+            return super().shifted(x - low, shift) + self.astype(low, "float32")
+        return super().shifted(x, shift)
+
+    def hypot(self, x: Array, y: Array) -> Array:
+        # JAX's own often differs in the last bit. This is Borges's method (2019), as in glibc.
+        a, b = jnp.maximum(abs(x), abs(y)), jnp.minimum(abs(x), abs(y))
+        root = jnp.sqrt(_times(a, a) + _times(b, b))
+        over_a, over_b = root - a, root - b
+        excess = jnp.where(
+            root <= 2 * b,
+            _times(a, 2 * over_b - a) + _times(over_b - 2 * (a - b), over_b),
+            _times(2 * over_a, a - 2 * b) + (_times(4 * over_a - b, b) + _times(over_a, over_a)),
+        )
+        return root - excess / jnp.where(root > 0, 2 * root, 1.0)
+
+    def amended(self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array) -> Array:
+        return jax.lax.cond(where.any(), lambda: jnp.where(where, fn(*arrays), x), lambda: x)
+
     def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
         return jnp.pad(x, widths)
 
@@ -107,7 +133,8 @@ class JaxBackend(Backend):
         return jnp.linalg.qr(stack, mode="r")
 
     def jit(self, fn: BlockFunction, spec: Hashable) -> Callable[..., Any]:
-        return partial(_compiled(fn), self, spec)
+        run = _bound(fn, self, spec)
+        return run if self.target is not None else partial(with_automatic_axes, run)
 
     def loop(
         self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
@@ -121,7 +148,7 @@ class JaxBackend(Backend):
         return target.at[index].add(values) if ufunc == "add" else target.at[index].min(values)
 
     def take_rows(self, x: Array, index: Array) -> Array:
-        return jnp.take(x, index, axis=0, mode="clip")
+        return self.jit(_take_rows, None)(x, index)
 
     def every(self, x: Array, step: int) -> Array:
         return self.jit(_every, step)(x)  # outside `jit`, a slice with a step takes milliseconds
@@ -144,7 +171,11 @@ class JaxBackend(Backend):
             return super().map_blocks(fn, spec, batch, consts, rows=rows, out=out)
         if out is not None:
             raise InputError("out= cannot be used with JAX arrays, which are immutable")
-        return self.jit(_map, (fn, spec, rows))([self.asarray(x) for x in batch], consts)
+        batch = [self.asarray(x) for x in batch]
+        run = _bound(_map, self, (fn, spec, rows))
+        if self.target is not None:
+            return run(batch, consts)
+        return with_automatic_axes(run, batch, consts, rows_like=batch[0])
 
     def sum_blocks(
         self,
@@ -193,13 +224,27 @@ class JaxBackend(Backend):
             total += np.asarray(part)
         return totals
 
-    def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
+    def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         return share_out_in_scope(self, work, spans)
 
 
 @cache
 def _compiled(fn: BlockFunction) -> Any:
     return jax.jit(fn, static_argnums=(0, 1))
+
+
+@lru_cache(maxsize=1024)
+def _bound(fn: BlockFunction, backend: Backend, spec: Hashable) -> Callable[..., Any]:
+    return partial(_compiled(fn), backend, spec)
+
+
+def _take_rows(_: Backend, __: None, x: Array, index: Array) -> Array:
+    return jnp.take(x, index, axis=0, mode="clip")
+
+
+def _times(a: Array, b: Array) -> Array:
+    """A rounded product: the `where` keeps XLA from fusing it with the addition that follows."""
+    return jnp.where(jnp.isnan(a), a, a * b)
 
 
 def _every(_: Backend, step: int, x: Array) -> Array:
@@ -286,9 +331,10 @@ def open_device(device: str | None) -> JaxBackend:
     platform, _, index = (device or "").partition(":")
     try:
         target = jax.devices(platform or None)[int(index or 0)]
-    except (RuntimeError, IndexError) as error:
+    except Exception as error:  # a bare AssertionError, if JAX_PLATFORMS names only absent devices
+        reason = str(error) or f"JAX_PLATFORMS is {jax.config.jax_platforms!r}, which found none"
         raise BackendError(
-            f"backend 'jax' cannot run on {device} ({error}). CUDA needs an NVIDIA GPU, its "
-            "driver, and accel's 'jax-cuda' extra; without a GPU use device 'cpu'"
+            f"backend 'jax' cannot run on {device or 'any device'} ({reason}). CUDA needs an "
+            "NVIDIA GPU, its driver, and accel's 'jax-cuda' extra; without a GPU use device 'cpu'"
         ) from error
     return jax_backend(target, False, True, False)

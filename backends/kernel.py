@@ -32,6 +32,8 @@ class Ops(NamedTuple):
     sqrt: Callable[[Any], Any]
     abs: Callable[[Any], Any]
     floor: Callable[[Any], Any]  # float to float
+    hypot: Callable[[Any, Any], Any]
+    atan2: Callable[[Any, Any], Any]
     function: Callable[[Any], Any]  # makes a helper callable from a stage; no decorator for CuPy
 
 
@@ -46,6 +48,11 @@ class Kernel(NamedTuple):
     lanes: int = 256  # the most CUDA threads of use to one image; any power of two must work
 
 
+class KernelResult(NamedTuple):
+    values: Any
+    finite: bool = False  # known to hold no NaN or infinity; the CPU sees that as it writes
+
+
 KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
 
 # The array form serves a geometry until it has spent about the time that loading a kernel takes.
@@ -57,6 +64,11 @@ _work_seen: dict[Hashable, int] = {}
 
 def enabled() -> bool:
     return os.environ.get("ACCEL_KERNELS") != "0"
+
+
+def takes(pixel: np.dtype) -> bool:
+    """Whether both compilers have this type. They lack float16, bfloat16 and narrower floats."""
+    return pixel.kind in "bui" or pixel in ("float32", "float64")
 
 
 def repays_compiling(key: Hashable, work: int) -> bool:

@@ -5,7 +5,7 @@ import inspect
 import math
 import sys
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -18,12 +18,14 @@ from numba import types
 from numba.extending import intrinsic
 
 from accel.backends.base import spans_of
-from accel.backends.kernel import Kernel, KernelFactory, Ops, fuse
+from accel.backends.cores import worker_count
+from accel.backends.kernel import Kernel, KernelFactory, KernelResult, Ops, fuse
 from accel.backends.threads import share_out
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "nsz", "contract"}, "error_model": "numpy"}
 _BLOCK_PIXELS = 100_000
+_CALL_PIXELS = 4_000_000  # Ctrl-C is seen only between calls
 _compiling = threading.Lock()
 
 
@@ -51,19 +53,34 @@ def _sync(_: Any) -> Any:
     return types.none(), emit
 
 
+@intrinsic
+def _is_signed(_: Any, array: Any) -> Any:
+    signed = isinstance(array.dtype, types.Float) or getattr(array.dtype, "signed", False)
+    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, signed)
+
+
 def _function(fn: Any) -> Any:
     return numba.njit(
         fn, forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **_OPTIONS
     )
 
 
-_OPS = Ops(sqrt=math.sqrt, abs=abs, floor=np.floor, function=_function)
+_OPS = Ops(
+    sqrt=math.sqrt, abs=abs, floor=np.floor, hypot=math.hypot, atan2=math.atan2, function=_function
+)
 _body: Any = None  # each compiled copy of a driver sees its own function under this name
 
 
-def _image_driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> None:
+def _image_driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> bool:
+    """Returns whether the results are finite. From unsigned pixels they always are."""
+    probe = out.dtype.type(0)
     for k in range(len(images)):
         _body(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
+        if _is_signed(images):
+            result = _row(out, k)
+            for i in range(out.shape[1]):
+                probe += result[i] - result[i]
+    return probe == 0
 
 
 def _update_driver(a: Any, b: Any, c: Any, fed: Any, scalars: Any) -> None:
@@ -119,21 +136,24 @@ def _compile(factory: KernelFactory, spec: Hashable, pixel: np.dtype) -> tuple[K
 
 def launch(
     factory: KernelFactory, spec: Hashable, images: np.ndarray, out: np.ndarray | None
-) -> np.ndarray:
+) -> KernelResult:
     with _compiling:
         kernel, compiled, table = _compile(factory, spec, images.dtype)
     count, pixels = len(images), math.prod(images.shape[1:])
     result = np.empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
     results = result.reshape(count, math.prod(kernel.out_shape))
 
-    def run(share: Sequence[slice]) -> None:
+    def run(share: Iterable[slice]) -> bool:
         work = np.empty((1, kernel.work_size), kernel.work_type)
         index = np.empty((1, kernel.index_size), "int32")
-        if images.flags.c_contiguous:  # nothing to copy, so nothing to hold in the cache
-            share = [slice(share[0].start, share[-1].stop)]
+        finite = True
         for span in share:
             block = np.ascontiguousarray(images[span]).reshape(-1, pixels)
-            compiled(block, results[span], work, index, table)
+            finite &= compiled(block, results[span], work, index, table)
+        return finite
 
-    share_out(run, spans_of(count, max(1, _BLOCK_PIXELS // pixels)))
-    return result
+    rows = max(1, _BLOCK_PIXELS // pixels)
+    if images.flags.c_contiguous:  # nothing to copy, so nothing to hold in the cache
+        calls = worker_count() * -(-images.size // (worker_count() * _CALL_PIXELS))
+        rows = max(rows, -(-count // calls))
+    return KernelResult(result, all(share_out(run, spans_of(count, rows))))

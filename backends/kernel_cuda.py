@@ -12,7 +12,7 @@ from cupyx import jit
 
 from accel.backends.base import Backend, spans_of
 from accel.backends.cupy_transfer import download
-from accel.backends.kernel import Kernel, KernelFactory, Ops, fuse
+from accel.backends.kernel import Kernel, KernelFactory, KernelResult, Ops, fuse, takes
 from accel.backends.library import Array
 
 _SHARED_BYTES = 48 << 10  # what every CUDA device gives a block
@@ -35,7 +35,15 @@ def _scratch_bytes(kernel: Kernel) -> int:
 def build(factory: KernelFactory, spec: Hashable) -> tuple[Kernel, Any]:
     """The kernel and its entry point, which is None if the scratch exceeds shared memory."""
     kernel = factory(
-        Ops(sqrt=cupy.sqrt, abs=cupy.absolute, floor=cupy.floor, function=_compiled), spec
+        Ops(
+            sqrt=cupy.sqrt,
+            abs=cupy.absolute,
+            floor=cupy.floor,
+            hypot=cupy.hypot,
+            atan2=cupy.arctan2,
+            function=_compiled,
+        ),
+        spec,
     )
     if _scratch_bytes(kernel) > _SHARED_BYTES:
         return kernel, None
@@ -66,11 +74,11 @@ def _table(factory: KernelFactory, spec: Hashable, device: int) -> Array:
 
 def launch(
     backend: Backend, factory: KernelFactory, spec: Hashable, images: Array, out: Array | None
-) -> Array | None:
+) -> KernelResult | None:
     kernel, entry = build(factory, spec)
     count, pixels, size = images.shape[0], math.prod(images.shape[1:]), math.prod(kernel.out_shape)
     row_bytes = pixels * images.dtype.itemsize + size * kernel.out_type.itemsize
-    if entry is None or count == 0 or images.dtype == "float16" or row_bytes > _LAUNCH_BYTES:
+    if entry is None or count == 0 or not takes(images.dtype) or row_bytes > _LAUNCH_BYTES:
         return None
     table = _table(factory, spec, backend.device.id)
     on_device = isinstance(images, cupy.ndarray)
@@ -86,4 +94,4 @@ def launch(
         entry((rows,), (kernel.lanes,), (block, target, table))
         if not on_device:
             download(target, results[span])
-    return result
+    return KernelResult(result)

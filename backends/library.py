@@ -1,6 +1,6 @@
 """An array library on one device: moving data, naming types, and operations beyond the standard."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
@@ -122,6 +122,14 @@ class Library:
     def thin_backward(self, errors: Array, x: Array) -> Array:
         """`errors.T @ x`, where `errors` has only a few columns."""
         return self.product(errors.T, x)
+
+    def hypot(self, x: Array, y: Array) -> Array:
+        """Rounded as the C library's is."""
+        return self.xp.hypot(x, y)
+
+    def amended(self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array) -> Array:
+        """`x`, which may be reused, with an element-wise `fn(*arrays)` at a few places `where`."""
+        return self.xp.where(where, fn(*arrays), x)
 
     def triangles(self, stack: Array) -> Array:
         """The R of each matrix's QR factorisation."""

@@ -1,14 +1,15 @@
 """NumPy: blocks sized for the cache, on a thread pool."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from accel.backends import kernel
 from accel.backends.base import Backend, BlockFunction, spans_of
+from accel.backends.cores import blas_threads, worker_count
 from accel.backends.library import Array, DTypeLike
-from accel.backends.threads import one_ahead, share_out, single_threaded_blas, worker_count
+from accel.backends.threads import one_ahead, share_out
 
 _NARROW, _WIDE = 7, 48  # columns
 _SLAB = 64  # rows
@@ -107,6 +108,11 @@ class NumpyBackend(Backend):
         slabs = errors.reshape(-1, _SLAB, errors.shape[1]).mT @ x.reshape(-1, _SLAB, x.shape[1])
         return slabs.sum(axis=0)
 
+    def amended(self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array) -> Array:
+        if len(places := np.flatnonzero(where)):
+            x.put(places, fn(*(array.take(places) for array in arrays)))
+        return x
+
     def triangles(self, stack: Array) -> Array:
         return np.linalg.qr(stack, mode="r")
 
@@ -129,7 +135,7 @@ class NumpyBackend(Backend):
             return [[None] * len(index[span]) if x is None else x[index[span]] for x in data]
 
         records = []
-        with single_threaded_blas():
+        with blas_threads(1):
             for group in one_ahead(fetch, spans_of(len(index), self.block_rows(batch_bytes // 2))):
                 for batch in zip(*group, strict=True):
                     state, record = step(self, spec, state, batch, *consts)
@@ -146,8 +152,8 @@ class NumpyBackend(Backend):
 
     def run_kernel(
         self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
-    ) -> Array | None:
-        if not kernel.enabled() or images.dtype == "float16":  # Numba has no such type
+    ) -> kernel.KernelResult | None:
+        if not kernel.enabled() or not kernel.takes(images.dtype):
             return None
         work = images.size * getattr(spec, "cost", 1) + _CALL_PIXELS
         if not kernel.repays_compiling((factory, spec, images.dtype), work):
@@ -184,7 +190,7 @@ class NumpyBackend(Backend):
     def _deliver(self, result: Array, count: int) -> Array:
         return np.ascontiguousarray(result)
 
-    def _share_out(self, work: Callable[[Sequence[slice]], Any], spans: list[slice]) -> list[Any]:
+    def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         return share_out_in_scope(self, work, spans)
 
 
@@ -201,13 +207,13 @@ def _suits_slabs(x: np.ndarray, thin: int) -> bool:
 
 
 def share_out_in_scope(
-    backend: Backend, work: Callable[[Sequence[slice]], Any], spans: list[slice]
+    backend: Backend, work: Callable[[Iterable[slice]], Any], spans: list[slice]
 ) -> list[Any]:
     """Run on the thread pool. A scope belongs to one thread, so each worker enters its own."""
     if len(spans) < 2:
         return [work(spans)]
 
-    def scoped(share: Sequence[slice]) -> Any:
+    def scoped(share: Iterable[slice]) -> Any:
         with backend.scope():
             return work(share)
 

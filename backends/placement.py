@@ -9,6 +9,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends.base import Backend, standard_backend
+from accel.backends.cores import within_core_limit
 from accel.backends.dask_arrays import is_dask
 from accel.backends.library import Array, DTypeLike
 from accel.backends.selection import selected
@@ -69,30 +70,52 @@ def computing(*, fitting: bool = False, **arrays: Any) -> Iterator[Backend]:
                 f"{home.describe()}; put both on one device, for example with accel.asarray"
             )
     backend = backend or selected()
-    with backend.scope():
+    with backend.scope(), within_core_limit():
         yield backend
 
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
     """Move `x` to the selected backend's device, where accel will compute on it and leave results.
 
-    JAX gives 32-bit types unless the caller has turned x64 on.
+    JAX gives 32-bit types unless the caller has turned x64 on. A value that the new type cannot
+    hold is refused.
     """
     backend, home = selected(), _home(x)
     if home is not None and not backend.shares_device(home):
         x = home.to_numpy(x)
-    return backend.adopt(host_array(x) if on_host(x) else x, dtype)
+    if on_host(x):
+        x = host_array(x)
+        _refuse_overflow(x, np.dtype(backend.native(dtype or x.dtype)), np.dtype(dtype or x.dtype))
+    return backend.adopt(x, dtype)
+
+
+def _refuse_overflow(x: np.ndarray, offered: np.dtype, wanted: np.dtype) -> None:
+    if (
+        not x.size
+        or not {x.dtype.kind, offered.kind} <= set("iuf")
+        or np.can_cast(x.dtype, offered)
+    ):
+        return
+    finite = np.isfinite(x) if x.dtype.kind == "f" else True
+    limits: Any = np.finfo(offered) if offered.kind == "f" else np.iinfo(offered)
+    for extreme in (x.min(where=finite, initial=0), x.max(where=finite, initial=0)):
+        if not int(limits.min) <= extreme.item() <= int(limits.max):
+            cure = "ask for a wider type"
+            if offered != wanted:
+                cure = "turn on 64-bit types with jax.config.update('jax_enable_x64', True)"
+            raise InputError(f"{extreme} does not fit in {offered}; {cure}, or keep it on the host")
 
 
 def to_numpy(x: Any) -> np.ndarray:
     """Bring `x` to the host as a NumPy array. It may share memory with `x`, and be read-only."""
+    x = x.compute() if is_dask(x) else x  # its blocks may be on a device
     home = _home(x)
     return np.asarray(x) if home is None else home.to_numpy(x)
 
 
 def host_array(x: Any) -> np.ndarray:
     """Host data as an array in a type that every backend takes."""
-    x = np.asarray(x)
+    x = to_numpy(x)
     if x.dtype.kind == "f" and x.dtype.itemsize > 8:
         return x.astype("float64")
     return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder("="))

@@ -58,7 +58,7 @@ def _open(name: str, device: str | None) -> Backend:
         return NUMPY
     try:
         module = import_module(f"accel.backends.{name}_backend")
-    except ImportError as error:
+    except Exception as error:  # a mismatched jaxlib or CUDA raises other errors than ImportError
         raise BackendError(
             f"backend {name!r} cannot be imported ({error}). Install accel with its "
             f"{_EXTRAS[name]} extra"
@@ -81,7 +81,7 @@ def survey() -> list[dict[str, Any]]:
     rows = []
     for name, device in (("numpy", "cpu"), ("cupy", "cuda"), ("jax", "cpu"), ("jax", "cuda")):
         row: dict[str, Any] = {"backend": name, "device": device, "version": None}
-        with suppress(ImportError):
+        with suppress(Exception):  # `_open` gives the reason
             row["version"] = import_module(name).__version__
         try:
             row |= {"available": True, "detail": _open(name, device).describe()}

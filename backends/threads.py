@@ -1,87 +1,47 @@
-"""The CPU thread pool, and the one owner of BLAS's thread count."""
+"""The CPU thread pool."""
 
 import os
-from _thread import allocate_lock  # `threading` takes as long to import as a first small call
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from accel.backends.base import BackendError
+from accel.backends.cores import blas_threads, worker_count
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
-
-
-def worker_count() -> int:
-    """`ACCEL_THREADS`, else the cores that this process may use."""
-    asked = os.environ.get("ACCEL_THREADS")
-    if asked:
-        if not asked.isdecimal() or int(asked) < 1:
-            raise BackendError(f"ACCEL_THREADS is {asked!r}; it must be a whole number, 1 or more")
-        return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-class _Shared:
-    """State that a forked child must not inherit: it has none of the parent's threads."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = allocate_lock()
-        self.pool: Any = None
-        self.blas_owner = allocate_lock()
-
-
-_shared = _Shared()
 _working = ContextVar("accel_working", default=False)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.reset)
 
 
 @cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread.
-
-    The limit is the whole process's. Overlapping limits would never be undone, and only the thread
-    that set one can lift it. So the first caller owns it, and the others leave it alone.
-    """
-    owner = _shared.blas_owner
-    if not owner.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        owner.release()
-
-
-def _pool() -> Any:
+def _pool(process: int) -> Any:
+    """One for each process: a forked child has none of its parent's threads."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with _shared.lock:
-        if _shared.pool is None:
-            _shared.pool = ThreadPoolExecutor(max(worker_count(), os.cpu_count() or 1), "accel")
-        return _shared.pool
+    return ThreadPoolExecutor(max(worker_count(), os.cpu_count() or 1), "accel")
+
+
+def start(work: Callable[..., T], *arguments: Any) -> "Future[T]":
+    """Begin `work` on the pool. Python closes every pool when the main thread ends, so a thread
+    that outlives it does the work itself, at once."""
+    from concurrent.futures import Future
+
+    try:
+        return _pool(os.getpid()).submit(work, *arguments)
+    except RuntimeError:
+        done: Future[T] = Future()
+    done.set_result(work(*arguments))
+    return done
 
 
 def one_ahead(fetch: Callable[[T], Any], items: Sequence[T]) -> Iterator[Any]:
     """`map(fetch, items)`, with the next result being fetched while the caller uses this one."""
-    coming = _pool().submit(fetch, items[0])
+    coming = start(fetch, items[0])
     for item in items[1:]:
-        current, coming = coming, _pool().submit(fetch, item)
+        current, coming = coming, start(fetch, item)
         yield current.result()
     yield coming.result()
 
@@ -96,21 +56,33 @@ def on_this_thread() -> Iterator[None]:
         _working.reset(token)
 
 
-def share_out(work: Callable[[Sequence[T]], Any], items: Sequence[T]) -> list[Any]:
-    """Call `work` on one run of `items` per worker, and list the results in order."""
+def share_out(work: Callable[[Iterable[T]], Any], items: Sequence[T]) -> list[Any]:
+    """Call `work` on one run of `items` per worker, and list the results in order.
+
+    After an error or Ctrl-C in the caller's thread, each run ends at its next item.
+    """
     workers = 1 if len(items) < 2 or _working.get() else min(worker_count(), len(items))
     if workers == 1:
         return [work(items)]
     from concurrent.futures import wait
 
+    stopped = False
+
+    def share(k: int) -> Iterator[T]:
+        for item in items[k * len(items) // workers : (k + 1) * len(items) // workers]:
+            if stopped:
+                return
+            yield item
+
     def run(k: int) -> Any:
         with on_this_thread():
-            return work(items[k * len(items) // workers : (k + 1) * len(items) // workers])
+            return work(share(k))
 
-    with single_threaded_blas():
-        others = [_pool().submit(run, k) for k in range(1, workers)]
+    others: list[Future[Any]] = []
+    with blas_threads(1):
         try:
-            first = run(0)
+            others.extend(start(run, k) for k in range(1, workers))
+            return [run(0), *(future.result() for future in others)]
         finally:
+            stopped = True
             wait(others)
-        return [first, *(future.result() for future in others)]

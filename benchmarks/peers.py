@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from accel.backends.threads import worker_count
+from accel.backends.cores import worker_count
 
 
 def opencv():

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 
-from accel.backends.threads import worker_count
+from accel.backends.cores import worker_count
 from accel.models import LinearRegression
 
 shapes = pytest.mark.parametrize("shape", [(1_000_000, 100), (10_000_000, 4), (100, 3)], ids=str)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import accel
-from accel.backends.threads import single_threaded_blas, worker_count
+from accel.backends.cores import blas_threads, worker_count
 from accel.models import least_squares
 
 WORKLOADS = {
@@ -53,5 +53,5 @@ def test_many_lstsq(peer, kind):
 def test_many_lstsq_on_threads(peer):
     X, y = problems(False)
     shares = [np.array_split(x, worker_count()) for x in (with_ones(X), y)]
-    with ThreadPoolExecutor(worker_count()) as pool, single_threaded_blas():
+    with ThreadPoolExecutor(worker_count()) as pool, blas_threads(1):
         peer(WORKLOADS["normal"], "that loop on threads", lambda: list(pool.map(loop, *shares)))

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from accel._errors import InputError
+from accel._errors import InputError, warn
+from accel._finite import non_finite_rows
 from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
 from accel.backends.dask_arrays import is_dask, map_lazily
 from accel.backends.kernel import KernelFactory
 
+_MIN_PHOTO_SIDE = 16
 Feature = TypeVar("Feature", bound=Callable[..., Any])
 
 
@@ -70,11 +72,13 @@ class Batch(NamedTuple):
         dtype: np.dtype,
         bytes_per_pixel: int,
         out: Array | None,
+        negative: Callable[[np.ndarray], str | None] | None = None,
     ) -> Array:
         """The feature of every image, with the caller's batch axes followed by `shape`.
 
         Both forms give one flat row for each image. `bytes_per_pixel` is the array form's working
-        memory, from which its blocks are sized.
+        memory, from which its blocks are sized. `negative(image)` says why the feature is not
+        defined for an image with negative pixels, if it is not.
         """
         backend, shape_given = self.backend, (*self.leading, *shape)
         target = None
@@ -83,13 +87,41 @@ class Batch(NamedTuple):
             target = out.reshape(self.images.shape[0], math.prod(shape))
         if self.images.shape[0] == 0:
             return backend.export(np.empty(shape_given, dtype)) if out is None else out
-        result = None if kernel is None else backend.run_kernel(kernel, spec, self.images, target)
-        if result is None:
+        self._warn_of_colour()
+        fused = None if kernel is None else backend.run_kernel(kernel, spec, self.images, target)
+        if fused is None:
             rows = backend.block_rows(bytes_per_pixel * math.prod(self.images.shape[1:]))
             result = backend.map_blocks(array_form, spec, [self.images], rows=rows, out=target)
+        else:
+            result = fused.values
+        if on_host(result) and self.dtype.kind not in "bu" and not (fused and fused.finite):
+            self._refuse_spoiled(result, negative)
         if out is not None:
             return out
         return namespace_of(result).reshape(result, shape_given)
+
+    def _warn_of_colour(self) -> None:
+        height, width = self.size
+        rows = self.leading[-1] if self.leading else 0
+        if self.images.ndim == 3 and width in (3, 4) and min(rows, height) >= _MIN_PHOTO_SIDE:
+            warn(
+                UserWarning,
+                f"images has shape {(*self.leading, height, width)}, which looks like colour, but "
+                f"is taken as grey images of {height} x {width} pixels; convert it to grey first "
+                "(hog also takes channel_axis=-1)",
+            )
+
+    def _refuse_spoiled(self, result: np.ndarray, negative: Any) -> None:
+        """An image that holds NaN or infinity spoils its own result. No other may."""
+        for k in non_finite_rows(result):
+            image = self.images[k].astype("float64")
+            if np.isfinite(image).all():
+                reason = negative(image) if negative else None
+                reason = reason or (
+                    f"its pixels reach {np.abs(image).max():.3g}, whose powers are beyond the "
+                    f"range of {result.dtype}; rescale them, or replace any code for 'no data'"
+                )
+                raise InputError(f"image {k} has no finite result: {reason}")
 
     def _check_out(self, out: Array, shape: tuple[int, ...], dtype: np.dtype) -> None:
         flags = getattr(out, "flags", None)

@@ -42,8 +42,8 @@ def deskew(images: Any, *, out: Array | None = None) -> Array:
 def deskewed(backend: Backend, images: Array, dtype: np.dtype) -> Array:
     """Deskew a block that is on the device, as a step of another feature."""
     spec = DeskewSpec(images.shape[1:], dtype)
-    flat = backend.run_kernel(deskew_kernel, spec, images, None)
-    flat = _deskew_block(backend, spec, images) if flat is None else flat
+    fused = backend.run_kernel(deskew_kernel, spec, images, None)
+    flat = _deskew_block(backend, spec, images) if fused is None else fused.values
     return backend.xp.reshape(flat, images.shape)
 
 

@@ -52,7 +52,7 @@ def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Ar
     if spec.deskew:
         images = deskewed(backend, images, spec.dtype)
     if (fused := backend.run_kernel(directions_kernel, spec, images, None)) is not None:
-        return fused
+        return fused.values
     # With the batch as the last axis, every step below runs along long rows of memory.
     pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.dtype)
     pixels = backend.pad(pixels, ((1, 1), (1, 1), (0, 0)))

@@ -1,13 +1,14 @@
 """Histograms of oriented gradients: the public function and its array form."""
 
 import math
+from functools import partial
 from typing import Any
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._hog_kernel import hog_kernel
-from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
+from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
 MOST_ORIENTATIONS = 360
@@ -72,7 +73,17 @@ def hog(
             dtype=spec.out_type,
             bytes_per_pixel=4 * spec.work_type.itemsize,
             out=out,
+            negative=_no_square_root if transform_sqrt else None,
         )
+
+
+def _no_square_root(image: Array) -> str | None:
+    if image.min() >= 0:
+        return None
+    return (
+        f"transform_sqrt takes the root of each pixel, and one is negative ({image.min():.3g}); "
+        "clip the image at zero, or leave transform_sqrt off"
+    )
 
 
 def _hog_block(backend: Backend, spec: HogSpec, images: Array) -> Array:
@@ -100,21 +111,45 @@ def _gradients(backend: Backend, spec: HogSpec, pixels: Array) -> tuple[Array, A
     gx, gy, energy = across[0, ...], down[0, ...], energies[0, ...]
     for c in range(1, spec.channels):
         stronger = energies[c, ...] > energy
+        if spec.settles_ties:
+            tied = xp.abs(energies[c, ...] - energy) < NEAR_TIE * energy
+            rivals = (across[c, ...], down[c, ...], gx, gy)
+            stronger = backend.amended(stronger, tied, partial(_longer, backend), *rivals)
         gx, gy = xp.where(stronger, across[c, ...], gx), xp.where(stronger, down[c, ...], gy)
         energy = xp.maximum(energy, energies[c, ...])
     return gx, gy, energy
 
 
+def _longer(backend: Backend, x: Array, y: Array, other_x: Array, other_y: Array) -> Array:
+    return backend.hypot(x, y) > backend.hypot(other_x, other_y)
+
+
 def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> Array:
-    small = "int8" if spec.bins < 128 else "int16"
+    xp, small = backend.xp, "int8" if spec.bins < 63 else "int16"
     # The cotangent falls as the angle rises, and is the same for opposite gradients.
     cotangent, bins = gx / gy, backend.full(gx.shape, 0, small)
     # Ratios of 8-bit gradients lie 1.5e-5 apart or more, so this allows for a GPU's rough division.
     slack = 4e-6 * spec.eight_bit
-    for x, y in bin_edges(spec.bins, spec.eight_bit).tolist():
-        bins += backend.astype(cotangent <= (x + slack * abs(x)) / y, small)
+    edges = [(x + slack * abs(x)) / y for x, y in bin_edges(spec.bins, spec.eight_bit).tolist()]
+    for edge in edges:
+        bins += backend.astype(cotangent <= edge, small)
     # Flat gradients all belong to the first bin, at 0 degrees and not at 180.
-    return bins * backend.astype(gy != 0, small)
+    sloped = gy != 0
+    bins *= backend.astype(sloped, small)
+    if not spec.settles_ties:
+        return bins
+    tied = xp.abs(cotangent) > 1 / NEAR_TIE
+    for edge in edges:
+        margin = NEAR_TIE * (1 + edge * edge)
+        tied |= (cotangent > edge - margin) & (cotangent < edge + margin)
+
+    def by_angle(gx: Array, gy: Array) -> Array:
+        angle, passed = xp.atan2(gy, gx), backend.full(gx.shape, 0, small)
+        for step in angle_steps(spec.bins).tolist():
+            passed += backend.astype(angle >= step, small)
+        return passed % (spec.bins + 1)
+
+    return backend.amended(bins, tied & sloped, by_angle, gx, gy)
 
 
 def _cell_histograms(backend: Backend, spec: HogSpec, bins: Array, magnitude: Array) -> Array:

@@ -6,14 +6,18 @@ import numpy as np
 
 from accel.backends import Buffer as B
 from accel.backends import Kernel, Ops
-from accel.features._hog_spec import CEILING, EPSILON, HogSpec, bin_edges
+from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
 
 _GROUP = 64
+_SCAN = 128  # pixels that are searched for ties at once
+_NEAR_EDGE, _TINY = 1e-6, 1e-30  # float32's rounding, relative and at the foot of its range
 _TEAM = 8  # lanes that write one block side by side: a GPU is slow at scattered stores
 
 
 def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
     sqrt, real, whole = ops.sqrt, spec.work_type.type, np.int32
+    size_of, hypot, atan2, narrow = ops.abs, ops.hypot, ops.atan2, np.float32
+    settles, near = spec.settles_ties, real(NEAR_TIE)
     (height, width), channels, bins = spec.size, spec.channels, spec.bins
     (cell_rows, cell_columns), (cell_height, cell_width) = spec.cells, spec.cell
     block_rows, block_columns, block_height, block_width, _ = spec.out_shape
@@ -35,6 +39,8 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
     sizes_at = cells_at + cells * bins
     scales_at = sizes_at + cells
     magnitudes_at = 0 if channels == 1 else scales_at + cells
+    # `table` holds the bins' edges, the length of a run, and the angles' steps.
+    steps_at = 2 * bins - 1
 
     def _level(pixel: B) -> B:
         value = real(pixel)
@@ -70,21 +76,70 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
             gx = work[i * channels]
             gy = work[gy_at + i * channels]
             energy = gx * gx + gy * gy
+            tied = False
             for c in range(1, channels):
                 x = work[i * channels + c]
                 y = work[gy_at + i * channels + c]
                 other = x * x + y * y
+                if settles:
+                    apart = (x - gx) * (x - gx) + (y - gy) * (y - gy) > near * energy
+                    matters = apart | ((y == real(0)) != (gy == real(0)))
+                    tied = tied | (matters & (size_of(other - energy) < near * energy))
                 stronger = other > energy
                 gx = x if stronger else gx
                 gy = y if stronger else gy
                 energy = other if (stronger | (other != other)) else energy
-            gx = -gx if gy < real(0) else gx
-            gy = -gy if gy < real(0) else gy
+            # float32 is twice as quick, and whatever it could get wrong is left to `settle`.
+            upper_x = narrow(-gx if gy < real(0) else gx)
+            upper_y = narrow(size_of(gy))
             passed = whole(0)
+            nearest = upper_y  # the distance to the nearest edge, the level one included
             for k in range(bins - 1):
-                passed = whole(passed + whole(gy * table[2 * k] >= gx * table[2 * k + 1]))
-            index[i] = passed if gy != real(0) else whole(0)
-            work[magnitudes_at + i] = sqrt(energy)
+                ahead = upper_y * narrow(table[2 * k])
+                behind = upper_x * narrow(table[2 * k + 1])
+                passed = whole(passed + whole(ahead >= behind))
+                if settles:
+                    nearest = min(nearest, size_of(ahead - behind))
+            passed = passed if gy != real(0) else whole(0)
+            magnitude = sqrt(energy)
+            if settles:
+                unclear = nearest <= narrow(_NEAR_EDGE) * narrow(magnitude) + narrow(_TINY)
+                tied = tied | (unclear & (gy != real(0)))
+                passed = whole(-1) if tied else passed
+                if channels == 1:  # its magnitude would overwrite what `settle` needs
+                    magnitude = gx if tied else magnitude
+            index[i] = passed
+            work[magnitudes_at + i] = magnitude
+
+    def _settle_pixel(i: B, work: B, index: B, table: B) -> None:
+        gx = work[i * channels]
+        gy = work[gy_at + i * channels]
+        for c in range(1, channels):
+            x = work[i * channels + c]
+            y = work[gy_at + i * channels + c]
+            if (hypot(x, y) > hypot(gx, gy)) | (x + y != x + y):
+                gx = x
+                gy = y
+        angle = atan2(gy, gx)
+        passed = whole(0)
+        for k in range(2 * bins + 2):
+            passed = whole(passed + whole(angle >= table[steps_at + k]))
+        passed = whole(passed % (bins + 1))
+        index[i] = passed if passed < bins else whole(0)
+        work[magnitudes_at + i] = sqrt(gx * gx + gy * gy) if passed < bins else real(0)
+
+    settle_pixel = ops.function(_settle_pixel)
+
+    def settle(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+        # A stage of its own, since these calls would keep `orient` from being vectorised.
+        for start in range(lane * _SCAN, pixels, lanes * _SCAN):
+            marks = whole(0)
+            for i in range(start, min(start + _SCAN, pixels)):
+                marks = whole(marks | index[i])
+            if marks < 0:
+                for i in range(start, min(start + _SCAN, pixels)):
+                    if index[i] < 0:
+                        settle_pixel(i, work, index, table)
 
     def vote(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # A lane owns whole cells. The cells of a group take turns, so that no addition has to wait
@@ -146,12 +201,19 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                         value = sqrt(value)
                     out[block * block_size + r * run + k] = value
 
+    stages = [differences, borders, orient, vote, measure, scale, write]
+    table = np.append(bin_edges(bins, spec.eight_bit), run)
+    if clipped:
+        stages.insert(stages.index(write), rescale)
+    if settles:
+        stages.insert(stages.index(vote), settle)
+        table = np.append(table, angle_steps(bins))
     return Kernel(
-        stages=(differences, borders, orient, vote, measure, scale, *[rescale] * clipped, write),
+        stages=stages,
         out_shape=(math.prod(spec.out_shape),),
         out_type=spec.out_type,
         work_type=spec.work_type,
         work_size=scales_at + cells + (0 if channels == 1 else pixels),
         index_size=pixels + cells,
-        table=np.append(bin_edges(bins, spec.eight_bit), run),
+        table=table,
     )

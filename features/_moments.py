@@ -56,7 +56,17 @@ def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
             dtype=backend.float64,
             bytes_per_pixel=10,
             out=out,
+            negative=_no_root_of_mass,
         )
+
+
+def _no_root_of_mass(image: Array) -> str | None:
+    if image.sum() >= 0:
+        return None
+    return (
+        f"the sum of its pixels is negative ({image.sum():.3g}), and moments are normalised by "
+        "the root of that sum; shift the image so that its background is zero"
+    )
 
 
 def _powers(backend: Backend, x: Array, order: int, axis: int) -> Array:
@@ -74,18 +84,25 @@ def _about_origin(backend: Backend, pixels: Array, order: int) -> Array:
     return down @ xp.reshape(by_row, (count, height, order + 1))
 
 
-def about_centroid(backend: Backend, pixels: Array, order: int) -> tuple[Array, Array, Array]:
+def about_centroid(
+    backend: Backend, pixels: Array, order: int, scaled: bool = False
+) -> tuple[Array, Array, Array]:
     """Central moments of float64 images, with each centroid's row and column.
 
     Powers are taken about each image's own centroid. Deriving them from raw moments would cancel
-    most of the digits of a small shape far from the origin.
+    most of the digits of a small shape far from the origin. With `scaled`, distances are in units
+    of the root of the mass, so that no power overflows where the normalised moment would not.
     """
     xp, (_, height, width) = backend.xp, pixels.shape
     raw = _about_origin(backend, pixels, 1)
     mass = xp.where(raw[:, 0, 0] == 0, 1.0, raw[:, 0, 0])
     row, column = raw[:, 1, 0] / mass, raw[:, 0, 1] / mass
-    down = _powers(backend, backend.arange(height, backend.float64) - row[:, None], order, 1)
-    across = _powers(backend, backend.arange(width, backend.float64) - column[:, None], order, 1)
+    down = backend.arange(height, backend.float64) - row[:, None]
+    across = backend.arange(width, backend.float64) - column[:, None]
+    if scaled:
+        unit = xp.abs(mass)[:, None] ** -0.5
+        down, across = down * unit, across * unit
+    down, across = _powers(backend, down, order, 1), _powers(backend, across, order, 1)
     return (down @ pixels) @ across.mT, row, column
 
 
@@ -94,12 +111,15 @@ def _moments_block(backend: Backend, spec: MomentSpec, images: Array) -> Array:
     pixels = backend.packed(images, backend.float64)
     if spec.kind == "raw":
         return xp.reshape(_about_origin(backend, pixels, order), (count, -1))
-    moments = xp.reshape(about_centroid(backend, pixels, order)[0], (count, -1))
+    normalised = spec.kind != "central"
+    moments = xp.reshape(about_centroid(backend, pixels, order, normalised)[0], (count, -1))
     degree = np.add.outer(np.arange(order + 1), np.arange(order + 1)).ravel()
     mass, kept = moments[:, :1], degree <= order
-    if spec.kind != "central":
+    if normalised:
         kept &= degree >= 2
-        moments = moments / xp.where(mass == 0, 1.0, mass) ** backend.asarray(degree / 2 + 1)
+        # What is left of `mass ** (degree / 2 + 1)`. A negative mass has no odd root.
+        sign = backend.asarray(np.where(degree % 2, np.nan, (-1.0) ** (degree // 2)))
+        moments = moments / xp.where(mass == 0, 1.0, mass) * xp.where(mass < 0, sign, 1.0)
     moments = xp.where(backend.asarray(kept) & (mass != 0), moments, 0.0)
     if spec.kind == "hu":
         return xp.stack(hu_invariants(*(moments[:, k] for k in (8, 5, 2, 12, 9, 6, 3))), axis=1)

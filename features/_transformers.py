@@ -14,6 +14,7 @@ from accel.features._moments import central_moments, hu_moments, normalized_mome
 from accel.features._shape import Shape, shape_features
 from accel.models import _inputs
 from accel.models._estimator import Estimator
+from accel.models._frames import column_labels
 
 
 class _ImageTransformer(Estimator):
@@ -33,7 +34,7 @@ class _ImageTransformer(Estimator):
         """Check the images and the options."""
         with computing(X=X) as backend:
             names, X = (
-                _inputs.column_names(X),
+                column_labels(X),
                 X if is_dask(X) else _inputs.numeric(backend, "X", X),
             )
         _inputs.check_matrix_shape(X.shape if X.ndim < 3 else (X.shape[0], math.prod(X.shape[1:])))
@@ -60,7 +61,7 @@ class _ImageTransformer(Estimator):
         """One row of features for each image."""
         self._require_fit()
         with computing(X=X) as backend:
-            names, X = _inputs.column_names(X), _inputs.numeric(backend, "X", X)
+            names, X = column_labels(X), _inputs.numeric(backend, "X", X)
             if X.ndim < 3:
                 _inputs.check_matrix_shape(X.shape, min_rows=0)
                 self._check_columns(X.shape[1], names)
@@ -68,7 +69,7 @@ class _ImageTransformer(Estimator):
                 raise InputError(
                     f"X has images of shape {X.shape[1:]}; fit saw {self.image_shape_}"
                 )
-        return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
+            return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         return self.fit(X).transform(X)

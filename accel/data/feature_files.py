@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -11,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from accel._errors import InputError
+from accel.backends.threads import start
 
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]*\.?[0-9]*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -29,11 +29,12 @@ def _write_npy(file: IO[bytes], layout: Layout, pieces: Iterable[np.ndarray]) ->
     header = {"descr": layout.dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
     # One piece is written while the next is computed, and is done before the one after begins.
-    with ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(file.write, b"")
+    writing = start(file.write, b"")
+    try:
         for rows in pieces:
             writing.result()
-            writing = writer.submit(file.write, rows.data.cast("B"))
+            writing = start(file.write, rows.data.cast("B"))
+    finally:
         writing.result()
 
 
@@ -49,19 +50,19 @@ def _write_npz(file: IO[bytes], layout: Layout, pieces: Iterable[np.ndarray]) ->
 def _write_csv(file: IO[bytes], layout: Layout, pieces: Iterable[np.ndarray]) -> None:
     import polars as pl
 
-    for start, rows in _with_starts(pieces):
+    for first, rows in _with_starts(pieces):
         table = pl.DataFrame(rows, schema=layout.columns, orient="row")
         for place, (name, values) in enumerate(layout.texts.items()):
-            cells = [as_text(value) for value in values[start : start + len(rows)]]
+            cells = [as_text(value) for value in values[first : first + len(rows)]]
             table.insert_column(place, pl.Series(name, cells))
-        table.write_csv(file, include_header=start == 0)
+        table.write_csv(file, include_header=first == 0)
 
 
 def _with_starts(pieces: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-    start = 0
+    first = 0
     for rows in pieces:
-        yield start, rows
-        start += len(rows)
+        yield first, rows
+        first += len(rows)
 
 
 def as_text(text: str) -> str:

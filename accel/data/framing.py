@@ -1,7 +1,7 @@
 """Bringing a photo or scan of one character to the form of an MNIST digit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PIL import Image
@@ -49,11 +49,11 @@ def read_framed(paths: Sequence[FilePath], shape: tuple[int, int] = MNIST_SHAPE)
     """Read and `frame` image files, on all cores: `(count, height, width)`."""
     images = np.empty((len(paths), *shape), "uint8")
 
-    def read(indices: Sequence[int]) -> None:
+    def read(indices: Iterable[int]) -> None:
         for k in indices:
             images[k] = frame(read_image(paths[k]), shape)
 
-    for start in range(0, len(paths), 256):  # in turns, so that Ctrl-C or an error ends it soon
+    for start in range(0, len(paths), 256):  # in turns, so that a damaged file ends it soon
         share_out(read, range(start, min(start + 256, len(paths))))
     return images
 
@@ -65,7 +65,7 @@ def _eight_bit(grey: np.ndarray) -> np.ndarray:
     values = grey.astype("float32")
     values -= min(values.min(), 0)
     top = values.max()
-    white = next((white for white in (1, 255, 4095, 65535) if top <= white), top)
+    white = next((white for white in (1, 255, 1023, 4095, 16383, 65535) if top <= white), top)
     return np.rint(values * (255 / white)).astype("uint8")
 
 

@@ -16,6 +16,7 @@ from accel._errors import InputError
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PIECE_BYTES = 1 << 20
 _FIRST_BYTES = 256 << 20
+_MAX_GZIP_RATIO = 1032  # the most that the format can compress
 
 
 @contextmanager
@@ -34,13 +35,34 @@ def open_idx(
                     "bytes, a type code and the number of axes"
                 )
             shape = struct.unpack(f">{magic[3]}I", file.read(4 * magic[3]))
-            yield file, shape, np.dtype(_TYPES[magic[2]])
+            dtype = np.dtype(_TYPES[magic[2]])
+            room = os.fstat(raw.fileno()).st_size * _MAX_GZIP_RATIO
+            if file is not raw and raw.seekable() and math.prod(shape) * dtype.itemsize > room:
+                raise InputError(
+                    f"{path}: the header describes shape {shape}, which is more than a file of "
+                    "this size holds: it is cut off; fetch it again"
+                )
+            yield file, shape, dtype
         except (EOFError, struct.error, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{path} is cut off or damaged ({error}); fetch it again") from error
 
 
+def idx_shape(path: str | os.PathLike[str]) -> tuple[int, ...]:
+    """The shape that the header gives."""
+    with open_idx(path) as (_, shape, _):
+        return shape
+
+
+def upright(path: str | os.PathLike[str], values: np.ndarray) -> np.ndarray:
+    """EMNIST stores its square images column by column, and only the file's name says so."""
+    squares = values.ndim == 3 and values.shape[1] == values.shape[2]
+    if squares and os.path.basename(path).lower().startswith("emnist"):
+        return np.ascontiguousarray(values.mT)
+    return values
+
+
 def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
-    """Read an IDX file, gzipped or not."""
+    """Read an IDX file, gzipped or not. EMNIST's images are turned upright."""
     with open_idx(path) as (file, shape, dtype):
         needed = math.prod(shape) * dtype.itemsize
         # Memory follows what the file holds, and not what its header claims.
@@ -55,4 +77,5 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
             f"{path}: the header describes shape {shape}, or {needed:,} bytes of data, but the "
             f"file holds {held}; fetch it again"
         )
-    return data[:size].view(dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+    values = data[:size].view(dtype).reshape(shape)
+    return upright(path, values.astype(dtype.newbyteorder("="), copy=False))

@@ -5,12 +5,14 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from accel._errors import InputError
 from accel.backends.base import spans_of
+from accel.data._deep_colour import is_deep, low_byte_tiles
 
 FilePath = str | os.PathLike[str]
 MNIST_SHAPE = (28, 28)
@@ -20,30 +22,66 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVI
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|jp2|avif)", re.I)
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")
 _STRIP_PIXELS = 1 << 18
+_EXIF_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_MIN_LEVELS = 64  # that the high bytes of a deep file must reach, where only they can be read
 
 
 def read_image(path: FilePath) -> np.ndarray:
     """The pixels of an image file, turned as its EXIF data says.
 
     Returns `(height, width)` for grey, `(height, width, 3)` for colour and `(height, width, 4)`
-    for anything with transparency. The type is uint8, unless the file holds deeper greys.
+    for anything with transparency. The type is uint8, unless the file holds deeper values.
     """
     with open(path, "rb") as file:
         try:
-            with Image.open(file, formats=_FORMATS) as image:
-                ImageOps.exif_transpose(image, in_place=True)
-                pixels = _pixels(image)
+            pixels = _decoded(path, file)
+        except (InputError, MemoryError):
+            raise
         except Image.UnidentifiedImageError as error:
             raise InputError(
                 f"{path} is not an image, or is damaged; need one of {', '.join(_FORMATS)}"
             ) from error
         except Image.DecompressionBombError as error:
             raise InputError(f"{path} is too large; crop it or scale it down. {error}") from error
-        except (OSError, SyntaxError, ValueError, EOFError) as error:
+        except Exception as error:  # each decoder has its own kinds
             raise InputError(f"{path} is a damaged image ({error}); replace it") from error
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise InputError(f"{path} holds NaN or infinity; need finite pixels")
     return pixels
+
+
+def _decoded(path: FilePath, file: IO[bytes]) -> np.ndarray:
+    with Image.open(file, formats=_FORMATS) as image:
+        tiles = list(image.tile)
+        pixels = _pixels(_upright(image))
+    if pixels.dtype != "uint8" or not tiles or not is_deep(tiles[0]):
+        return pixels
+    if low_tiles := low_byte_tiles(tiles):
+        with Image.open(file, formats=_FORMATS) as image:
+            image.tile = low_tiles
+            return pixels.astype("uint16") << 8 | _pixels(_upright(image))
+    if pixels[..., :3].max() < _MIN_LEVELS:
+        raise InputError(
+            f"{path} has more than 8 bits to a channel and uses only the lower ones, which cannot "
+            "be read from this kind of file; save it as a 16-bit grey or RGB PNG"
+        )
+    return pixels
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Unlike Pillow's `exif_transpose`, this does not write the tags again, which fails if any
+    one of them has the wrong type."""
+    image.load()  # a TIFF turns itself, and drops the tag
+    turn = _EXIF_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _pixels(image: Image.Image) -> np.ndarray:

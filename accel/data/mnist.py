@@ -2,15 +2,15 @@
 
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.data.idx import read_idx
+from accel.backends.cores import worker_count
+from accel.backends.threads import start
+from accel.data.idx import idx_shape, read_idx
 
 _SHIPPED = Path(__file__).parent / "digits"
 
@@ -31,27 +31,31 @@ def load_mnist(directory: str | os.PathLike[str] | None = None) -> Dataset:
     names: `train-images-idx3-ubyte`, `t10k-labels-idx1-ubyte`, `emnist-digits-test-images-...`.
     """
     folder = _SHIPPED if directory is None else Path(directory)
-    with ThreadPoolExecutor(2) as pool:
-        train, test = pool.map(partial(_read_part, folder), ("train", "t10k|test"))
-    if train[0].shape[1:] != test[0].shape[1:]:
+    train, train_size = _checked_files(folder, "train")
+    test, test_size = _checked_files(folder, "t10k|test")
+    if train_size != test_size:
         raise InputError(
-            f"{folder}: the training images are {train[0].shape[1:]} but the test images are "
-            f"{test[0].shape[1:]}; both must have one size"
+            f"{folder}: the training images are {train_size} but the test images are "
+            f"{test_size}; both must have one size"
         )
-    return Dataset(*train, *test)
+    if worker_count() == 1:
+        return Dataset(*map(read_idx, (*train, *test)))
+    others = start(lambda: [read_idx(path) for path in (train[1], *test)])
+    return Dataset(read_idx(train[0]), *others.result())
 
 
-def _read_part(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+def _checked_files(folder: Path, part: str) -> tuple[tuple[Path, Path], tuple[int, ...]]:
+    """The files of images and of labels, whose headers agree; and the size of an image."""
     image_file, label_file = _find(folder, part, "images", 3), _find(folder, part, "labels", 1)
-    images, labels = read_idx(image_file), read_idx(label_file)
-    if images.ndim != 3 or images.size == 0:
-        raise InputError(f"{image_file} has shape {images.shape}; need (count, height, width)")
-    if labels.shape != images.shape[:1]:
+    images, labels = idx_shape(image_file), idx_shape(label_file)
+    if len(images) != 3 or 0 in images:
+        raise InputError(f"{image_file} has shape {images}; need (count, height, width)")
+    if labels != images[:1]:
         raise InputError(
-            f"{label_file} has shape {labels.shape}; need one label for each of the "
-            f"{len(images):,} images in {image_file.name}"
+            f"{label_file} has shape {labels}; need one label for each of the "
+            f"{images[0]:,} images in {image_file.name}"
         )
-    return images, labels
+    return (image_file, label_file), images[1:]
 
 
 def _find(folder: Path, part: str, kind: str, axes: int) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends.threads import on_this_thread, share_out
-from accel.data.idx import open_idx
+from accel.data.idx import open_idx, upright
 from accel.data.images import image_files, read_image, to_grey
 
 _NPY_START = b"\x93NUMPY"
@@ -126,7 +126,8 @@ def _from_idx(path: Path) -> Stack:
                 data = file.read(needed)
                 if len(data) < needed:
                     raise mismatch(f"only {start + len(data) // image_bytes:,}: it is cut off")
-                yield _grey(path, np.frombuffer(data, dtype).reshape(-1, *layout[1:]), start)
+                images = np.frombuffer(data, dtype).reshape(-1, *layout[1:])
+                yield _grey(path, upright(path, images), start)
             if file.read(1):  # reaching the end also checks a gzipped file's checksum
                 raise mismatch("more than that")
 

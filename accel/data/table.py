@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
+from accel.backends.forks import refuse_after_fork
 
 # A table that is larger than this, as text or as Parquet's numbers, is read again at each pass.
 LARGE_BYTES = 256 << 20
@@ -205,6 +206,7 @@ def open_table(path: str | os.PathLike[str], reading: Reading | None = None) -> 
     """Find out how a Parquet or text file is laid out. Its rows are read later."""
     from accel.data.table_text import open_text
 
+    refuse_after_fork("polars")
     path, reading = Path(path), reading or Reading()
     content = None if path.is_file() else path.read_bytes()  # a pipe can be read only once
     if content is None:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
+from accel.backends.forks import refuse_after_fork
 from accel.data import table as sizes
 from accel.data.table import HeldTable, Reading, Table, counted, listed, open_table
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
@@ -17,6 +18,7 @@ from accel.data.table_recipe import Recipe
 
 def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Table:
     """A file, a data frame, a mapping of names to columns, or rows of values, as a table."""
+    refuse_after_fork("polars")
     if isinstance(source, str | os.PathLike):
         reading = reading or Reading(gaps=tuple(recipe.gaps))
         # Predictions are matched to rows by their order, so no row may go missing.

@@ -1,5 +1,7 @@
-"""How mini-batch descent scales its inputs, and how long a step is safe."""
+"""How mini-batch descent scales its inputs, how long a step is safe, and how far it has to go."""
 
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +9,16 @@ import numpy as np
 from accel.backends import Array, Backend
 from accel.backends.numpy_backend import NUMPY
 from accel.models._columns import column_means
-from accel.models._factor import System, factorise
+from accel.models._factor import Factor, System, factorise
+from accel.models._normal import solution_for
 from accel.models._quadratic_descent import DescentOptions
 from accel.models._rows import Rows
+from accel.models._solution import Solution
 from accel.models._statistics import gather
-from accel.models._terms import Basis, Terms, expand, middle
+from accel.models._terms import MOST_TERMS, Basis, Terms, expand, middle
 
-# Up to this many terms, decorrelating them costs no more than an epoch. Without it descent crawls
-# on polynomials and near-collinear inputs, and its loss seems to have levelled off.
+# Up to this many terms, decorrelating them costs no more than an epoch, so it is done at once.
+# Without it descent crawls on polynomials and near-collinear inputs.
 _FEW_TERMS = 128
 _RARE = 8  # rows in a batch
 
@@ -31,6 +35,7 @@ class Plan(NamedTuple):
     # decorrelates the terms too.
     pace: np.ndarray
     curvature: float  # the largest eigenvalue of the scaled Hessian
+    factor: Factor | None = None  # of the Hessian, if `pace` is its inverse
 
     def where(self) -> list[np.ndarray | None]:
         """The centre and scale that `expand` takes."""
@@ -44,11 +49,13 @@ def make_plan(
     rows: Rows, terms: Terms, alpha: float, intercept: bool, options: DescentOptions, batch: int
 ) -> Plan:
     if options.scale and options.learning_rate is None and terms.size <= _FEW_TERMS:
-        return _decorrelated(rows, terms, alpha, intercept)
+        return decorrelated(
+            factorise(System(gather(rows, terms, centred=intercept), alpha, intercept), rows)
+        )
     dtype = "float32" if rows.dtype == "float32" and terms.plain and options.scale else "float64"
     centred = options.scale and intercept
     sample, sample_targets = rows.sample(512)
-    basis = Basis(terms, np.zeros(rows.width), None)
+    basis = Basis.unscaled(terms, sample)
     if options.scale:
         basis = Basis.around(terms, sample[:: len(sample) // 32 + 1], intercept)
     y_centre = middle(sample_targets) * centred
@@ -76,16 +83,50 @@ def make_plan(
     )
 
 
-def _decorrelated(rows: Rows, terms: Terms, alpha: float, intercept: bool) -> Plan:
-    stats = gather(rows, terms, centred=intercept)
-    system = System(stats, alpha, intercept)
-    pace = factorise(system, rows).solve(np.eye(terms.size) * stats.weight)
-    y_mean = (stats.target_centre + stats.target_mean) * intercept
+def decorrelated(factor: Factor) -> Plan:
+    system, stats = factor.system, factor.system.stats
+    pace = factor.solve(np.eye(len(stats.mean)) * stats.weight)
+    y_mean = (stats.target_centre + stats.target_mean) * system.intercept
     y_spread = np.sqrt(stats.target_squares / stats.weight)
     first_loss = float(system.squares.sum()) / (2 * stats.weight)
     return Plan(
-        stats.basis, "float64", stats.weight, system.mean, y_mean, y_spread, first_loss, pace, 1.0
+        stats.basis,
+        "float64",
+        stats.weight,
+        system.mean,
+        y_mean,
+        y_spread,
+        first_loss,
+        pace,
+        1.0,
+        factor,
     )
+
+
+class Optimum:
+    """How far a descent is from the least loss. The Gram matrix is formed when first needed."""
+
+    def __init__(self, rows: Rows, plan: Plan, alpha: float, intercept: bool) -> None:
+        self.rows, self.plan, self.alpha, self.intercept = rows, plan, alpha, intercept
+
+    @cached_property
+    def factor(self) -> Factor | None:
+        """In the plan's basis; None if there are too many terms."""
+        basis = self.plan.basis
+        if self.plan.factor or basis.terms.size > MOST_TERMS:
+            return self.plan.factor
+        stats = gather(self.rows, basis.terms, basis=basis)
+        return factorise(System(stats, self.alpha, self.intercept), self.rows)
+
+    def excess(self, solution: Solution) -> float:
+        """The loss less its minimum, which for a quadratic is `gradient @ H⁻¹ @ gradient / 2`."""
+        if self.factor is None:
+            return math.inf
+        system, stats = self.factor.system, self.factor.system.stats
+        gradient = system.hessian @ solution.weights - system.cross
+        along = self.factor.root.T @ (system.unit[:, None] * gradient)
+        gap = solution.offset - solution_for(system, solution.weights).offset
+        return float(np.vdot(along, along) / stats.weight + gap @ gap) / 2
 
 
 def safe_rate(

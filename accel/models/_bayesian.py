@@ -98,7 +98,7 @@ class BayesianRegression(PolynomialRegressor):
             if self.__sklearn_is_fitted__():
                 self._check_columns(rows.width, rows.names)
                 stats = extended(self._statistics, rows, terms, intercept)
-                rows.names = getattr(self, "feature_names_in_", None)
+                rows.names = self._column_labels()
             else:
                 stats = gather(rows, terms, centred=intercept)
             self._infer(rows, stats, intercept, again=False)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from accel.backends.cores import within_core_limit
 from accel.models._factor import System, factorise
 from accel.models._normal import solve_normal
 from accel.models._rows import Rows
@@ -143,7 +144,10 @@ def decompose(matrix: np.ndarray, any_units: bool) -> tuple[np.ndarray, np.ndarr
         return left, singular, right.T
     from scipy.linalg.lapack import dgejsv  # Jacobi's SVD, which keeps each value's own digits
 
-    scaled, left, right, work, _, failed = dgejsv(matrix, joba=2, jobu=1, jobv=0, jobr=0, jobp=1)
+    with within_core_limit():  # again, since SciPy's BLAS may have loaded only now
+        scaled, left, right, work, _, failed = dgejsv(
+            matrix, joba=2, jobu=1, jobv=0, jobr=0, jobp=1
+        )
     if failed:
         raise np.linalg.LinAlgError("SVD did not converge")
     return left, scaled * (work[0] / work[1]), right

@@ -41,7 +41,9 @@ class Band:
         consts = [centre, basis.unit, mean, self.root, np.array([self.base, self.noise])]
         consts += [] if self.prior is None else [self.prior]
         spec = (basis.terms, basis.scale is not None, out_type)
-        return map_rows(backend, _block_std, spec, X, consts, row_bytes=24 * basis.terms.size)
+        known = not np.isnan(self.noise)  # until there are rows enough, NaN is the answer
+        row_bytes = 24 * basis.terms.size
+        return map_rows(backend, _block_std, spec, X, consts, row_bytes=row_bytes, refuse_nan=known)
 
 
 def _block_std(backend: Backend, spec: Any, X: Array, *consts: Array) -> Array:

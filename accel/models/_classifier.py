@@ -8,8 +8,8 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host, to_numpy
 from accel.backends.base import spans_of
+from accel.backends.cores import worker_count
 from accel.backends.numpy_backend import NUMPY
-from accel.backends.threads import worker_count
 from accel.models._estimator import Estimator
 from accel.models._scores import share_correct
 

@@ -77,4 +77,6 @@ def uploaded(rows: Rows) -> Iterator[Rows]:
     """The same rows kept on the device, so that a pass over them carries nothing across."""
     X, Y = rows.backend.asarray(rows.X), rows.backend.asarray(rows.Y)
     with computing(fitting=True, X=X) as backend:
-        yield Rows(backend, X, Y, rows.weights, classes=rows.classes, flat=rows.flat)
+        yield Rows(
+            backend, X, Y, rows.weights, classes=rows.classes, names=rows.names, flat=rows.flat
+        )

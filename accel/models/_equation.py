@@ -80,12 +80,13 @@ def polynomial_parts(
             uncentred.to_caller(solution.weights)[:, target],
         )
         reach = around
-    # Where an input's reach is unknown, every digit may matter.
-    sizes = _sizes(terms, np.where(reach > 0, reach, np.inf))
+    sizes = _sizes(terms, reach)
     parts = [(rounded(intercept, precision, shift), "")]
     for term, value, size in zip(terms, coef.tolist(), sizes, strict=True):
         factors = "".join(f"({name}){power}" for name, power in _factors(term, names))
-        parts.append((rounded(value, precision, shift / size), factors))
+        # Where an input's reach is unknown, the coefficient keeps its own leading digits.
+        tolerance = shift / size if size else abs(value) * 10.0 ** -min(precision, 17)
+        parts.append((rounded(value, precision, tolerance), factors))
     return parts
 
 

@@ -4,11 +4,13 @@ import copy
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial, wraps
+from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
 
 from accel._errors import InputError, NotFittedError, with_sklearn_twin
+from accel._finite import non_finite_rows
 from accel.backends import (
     Array,
     Backend,
@@ -18,7 +20,8 @@ from accel.backends import (
     on_host,
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
-from accel.models._inputs import column_names, matrix, refuse_non_finite
+from accel.models._frames import as_names, column_labels
+from accel.models._inputs import matrix, refuse_non_finite
 from accel.models._scores import mean_r_squared
 
 
@@ -63,15 +66,69 @@ def _call_method(model: Any, name: str, args: Any, options: Any, block: Any) -> 
     return getattr(model, name)(block, *args, **options)
 
 
+def _adopt_private_methods(cls: type) -> None:
+    """Python names a method's own class when it is called wrongly, and that should be `cls`."""
+    for base in cls.__bases__:
+        for name, method in vars(base).items() if base.__name__.startswith("_") else ():
+            public = name == "__init__" or not name.startswith("_")
+            if public and isinstance(method, FunctionType) and name not in vars(cls):
+                plain = inspect.unwrap(method)
+                own = FunctionType(
+                    plain.__code__, plain.__globals__, name, plain.__defaults__, plain.__closure__
+                )
+                own.__kwdefaults__, own.__annotations__ = (
+                    plain.__kwdefaults__,
+                    plain.__annotations__,
+                )
+                own.__qualname__ = f"{cls.__name__}.{name}"
+                setattr(cls, name, own)
+
+
+_ASSIGNABLE = ("classes_", "feature_names_in_")  # predictions read these, so a new value holds
+
+
+def _read_declared(cls: type) -> set[str]:
+    ours = (base for base in cls.__mro__ if base.__module__.startswith("accel."))
+    return {name for base in ours for name in inspect.get_annotations(base)}
+
+
+_declared: Callable[[type], set[str]] = cache(_read_declared)
+
+
+def _read_only(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Lock the fitted NumPy arrays, since predictions would not follow a change to them."""
+    for name, value in attributes.items():
+        if name[-1] == "_" and name not in _ASSIGNABLE:
+            for array in value if isinstance(value, tuple) else (value,):
+                if isinstance(array, np.ndarray):
+                    array.setflags(write=False)
+    return attributes
+
+
 class Estimator:
     """A constructor only stores its options. `fit` sets attributes whose names end in `_`."""
 
     n_features_in_: int
     feature_names_in_: np.ndarray
 
+    _unnamed_columns: list[Any] | None = None  # a training frame's labels, if none was text
+
     def __init_subclass__(cls) -> None:
+        if not cls.__name__.startswith("_"):
+            _adopt_private_methods(cls)
         for name in _ROW_BY_ROW & vars(cls).keys():
             setattr(cls, name, _row_by_row(vars(cls)[name]))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[-1] == "_" and name not in _ASSIGNABLE and name in _declared(type(self)):
+            raise AttributeError(
+                f"{name} is a result of fit, and predictions would not follow a new value; "
+                "work on a copy of it"
+            )
+        object.__setattr__(self, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_read_only(state))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's options, by name."""
@@ -102,13 +159,21 @@ class Estimator:
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
-    def _set_fitted(self, width: int, names: np.ndarray | None, **attributes: Any) -> None:
+    def _set_fitted(self, width: int, labels: list[Any] | None, **attributes: Any) -> None:
         """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
         for stale in [name for name in vars(self) if name[-1] == "_" and name not in attributes]:
             delattr(self, stale)
-        vars(self).update(attributes, n_features_in_=width)
-        if names is not None:
+        vars(self).update(_read_only(attributes), n_features_in_=width)
+        vars(self).pop("_unnamed_columns", None)
+        if (names := as_names(labels)) is not None:
             self.feature_names_in_ = names
+        elif labels is not None and all(isinstance(label, int | float | tuple) for label in labels):
+            self._unnamed_columns = labels
+
+    def _column_labels(self) -> list[Any] | None:
+        """What `_set_fitted` takes to leave the columns as they are."""
+        names = getattr(self, "feature_names_in_", None)
+        return self._unnamed_columns if names is None else list(names)
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -116,10 +181,13 @@ class Estimator:
                 f"this {type(self).__name__} is not fitted yet; call fit first"
             )
 
-    def _check_columns(self, width: int, names: np.ndarray | None) -> None:
-        known = getattr(self, "feature_names_in_", None)
-        if names is not None and known is not None and list(names) != list(known):
-            raise InputError(_name_mismatch(list(known), list(names)))
+    def _check_columns(self, width: int, labels: list[Any] | None) -> None:
+        if labels is not None and (known := self._column_labels()) is not None:
+            given, known = [str(label) for label in labels], [str(label) for label in known]
+            named = hasattr(self, "feature_names_in_") and as_names(labels) is not None
+            # Numbers may be mere places, so only the same ones in another order are a mistake.
+            if given != known and (named or sorted(given) == sorted(known)):
+                raise InputError(_name_mismatch(known, given))
         if width != self.n_features_in_:
             raise InputError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
@@ -139,8 +207,8 @@ class Estimator:
     def _query(self, backend: Backend, X: Any) -> Array:
         """`X`, checked against what the model was fitted on."""
         self._require_fit()
-        names, X = column_names(X), matrix(backend, X, min_rows=0)
-        self._check_columns(X.shape[1], names)
+        labels, X = column_labels(X), matrix(backend, X, min_rows=0, width=self.n_features_in_)
+        self._check_columns(X.shape[1], labels)
         return X
 
 
@@ -165,21 +233,25 @@ def map_rows(
     fn: BlockFunction,
     spec: Hashable,
     X: Array,
-    consts: Sequence[np.ndarray],
+    consts: Sequence[np.ndarray | None],
     *,
     row_bytes: int,
     refuse_nan: bool = True,
 ) -> Array:
     """Apply a fitted model, `fn(backend, spec, block, *consts)`, to the rows of `X`.
 
-    Host data with a NaN or an infinity is refused. Device arrays are not looked at, so that the
-    call can be traced and never waits: there a NaN spoils its own row.
+    Host data that gives a NaN or an infinity is refused. Device arrays are not looked at, so that
+    the call can be traced and never waits: there a NaN spoils its own row.
     """
-    on_device = [backend.asarray(const) for const in consts]
+    on_device = [None if const is None else backend.asarray(const) for const in consts]
     rows = backend.block_rows(row_bytes, 256)
     result = backend.map_blocks(fn, spec, [X], on_device, rows=rows)
-    if refuse_nan and on_host(result) and not np.isfinite(result.sum()):
+    if refuse_nan and on_host(result) and (row := next(non_finite_rows(result), None)) is not None:
         refuse_non_finite(backend, X=X)
+        raise InputError(
+            f"row {row} of X lies so far from the training data that its result overflows; check "
+            "its units, and that it holds no code for a missing value"
+        )
     return result
 
 

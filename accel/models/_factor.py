@@ -6,6 +6,7 @@ where a failure is an exception on every backend and nothing has to be compiled.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from accel.models._statistics import EPS, Statistics, gather
 
 # Refinement settles quickly while the condition number times the products' precision is below this.
 _SETTLES = 1e-3
+_SIGNIFICANT = 20  # a chi-squared of one degree of freedom passes this once in 100,000 times
 
 
 @dataclass(eq=False)
@@ -75,6 +77,20 @@ class Factor:
             return weights
         directions, inverse = self._free
         return weights - directions @ (inverse @ self.system.stats.basis.to_caller(weights))
+
+    def undetermined(self) -> tuple[np.ndarray, bool]:
+        """Which coefficients could change, and whether the intercept could, with the same fit."""
+        system, basis = self.system, self.system.stats.basis
+        constants = np.eye(len(system.varies))[:, ~system.varies]
+        null = _sparse_basis(self.null, self.condition) * system.unit[:, None]
+        directions = np.hstack([null, constants])
+        lever = basis.at_origin - system.mean
+        moves = np.vstack([basis.to_caller(directions), lever @ directions])
+        # A move is real if it is more than what rounding leaves of the terms that cancel in it.
+        sizes = np.abs(basis.to_caller(np.eye(len(lever)))) @ np.abs(directions)
+        sizes = np.vstack([sizes, (np.abs(lever) + np.abs(system.mean)) @ np.abs(directions)])
+        free = (np.abs(moves) > max(1e-9, 100 * self.slack) * sizes).any(axis=1)
+        return free[:-1], bool(free[-1] and system.intercept)
 
     @cached_property
     def _free(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -183,11 +199,21 @@ def factorise(system: System, rows: Rows | None) -> Factor:
             np.sqrt(np.maximum(squares, 0))[:, None] * axes.T * stretch
         )
         vectors, cutoff = vectors @ right.T, 8 * EPS * np.sqrt(len(values)) * singular[0]
-    # A dependency that holds as nearly as the inputs' own rounding allows is exact.
+    # A dependency that holds as nearly as the inputs' own rounding allows is exact, unless what
+    # is left of it explains the target.
     rounding = np.minimum(np.linalg.norm(vectors.T * _input_noise(system)[varies], axis=1), 1e-4)
-    kept = singular > np.maximum(cutoff, 0 if system.alpha else rounding)
     axes = np.zeros((len(varies), len(values)))
     axes[varies] = vectors
+    kept = resolved = singular > cutoff
+    if not system.alpha and (resolved & (singular <= rounding)).any():
+        inverse = resolved / np.where(resolved, singular, 1)
+        parts = (axes.T @ (system.unit[:, None] * system.cross) * inverse[:, None]).T
+        level = stats.weight * (stats.target_centre + stats.target_mean) ** 2
+        floor = (stats.input_eps**2 * level + (EPS * inverse[:, None]) ** 2 * system.squares).T
+        floor += stats.input_eps**2 * system.squares[:, None]
+        dof = stats.count - system.intercept - resolved.sum()
+        useful = explains_target(parts, system.squares[:, None], dof, floor).any(axis=0)
+        kept = resolved & ((singular > rounding) | useful)
     condition = float(singular[kept].min()) ** -2
     error = 4 * stats.eps * (condition if rows is None else np.sqrt(condition))
     # Without the rows, a missing direction is certain only when there were too few rows to fill it.
@@ -195,6 +221,17 @@ def factorise(system: System, rows: Rows | None) -> Factor:
     slack = max(float(singular[~kept].max(initial=0)), EPS)
     root = axes[:, kept] / singular[kept]
     return Factor(system, root, axes[:, ~kept], condition, error, slack, bool(certain))
+
+
+def explains_target(parts: np.ndarray, squares: np.ndarray, dof: Any, floor: Any) -> np.ndarray:
+    """Which of some orthonormal directions explain more of a target than chance or rounding would.
+
+    `parts (..., directions)` is the target along each, `squares (..., 1)` its sum of squares, and
+    `floor` the square of what rounding can put into a part.
+    """
+    rss = np.maximum(squares - np.vecdot(parts, parts)[..., None], EPS * squares)
+    likelihood_ratio = dof * np.log1p(parts**2 / rss)
+    return (likelihood_ratio > _SIGNIFICANT) & (parts**2 > 100 * floor)
 
 
 def _input_noise(system: System) -> np.ndarray:

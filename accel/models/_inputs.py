@@ -9,30 +9,15 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import Array, Backend, host_array, on_host, to_numpy
 from accel.backends.base import spans_of
+from accel.models import _frames
 
-
-def column_names(X: Any) -> np.ndarray | None:
-    """A data frame's column names, if they are all text."""
-    names = getattr(X, "column_names", None) if hasattr(X, "schema") else None
-    names = getattr(X, "columns", None) if names is None else names
-    if names is None or not all(isinstance(name, str) for name in names):
-        return None
-    return np.array(list(names), dtype=object)
+_MIN_STEPS = 1e6  # of float64 across a column's range, for rounding to be harmless
 
 
 def numeric(backend: Backend, name: str, x: Any) -> Array:
     """`x` as an array of real numbers, left where it is and copied only if it must be."""
     if on_host(x):
-        if hasattr(x, "tocsr"):
-            raise TypeError(f"{name} is sparse; need dense data: pass {name}.toarray()")
-        if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
-            x = np.ma.filled(x.astype("float64"), np.nan)  # or the hidden values would be used
-        try:
-            x = host_array(x)
-            if x.dtype.kind in "OUS":
-                x = x.astype("float64")
-        except (ValueError, TypeError) as error:
-            raise type(error)(f"{name} must be a rectangular array of numbers: {error}") from error
+        x = _host_numbers(name, x)
     dtype = backend.dtype_of(x)
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} is {dtype}; need real numbers")
@@ -41,17 +26,53 @@ def numeric(backend: Backend, name: str, x: Any) -> Array:
     return x
 
 
-def matrix(backend: Backend, X: Any, min_rows: int = 1) -> Array:
+def _host_numbers(name: str, x: Any) -> np.ndarray:
+    if hasattr(x, "tocsr"):
+        raise TypeError(f"{name} is sparse; need dense data: pass {name}.toarray()")
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        x = np.ma.filled(x.astype("float64"), np.nan)  # or the hidden values would be used
+    if not isinstance(x, np.ndarray | list | tuple):
+        _frames.refuse_times(name, x)
+        for column in _frames.category_columns(x) if name == "X" else ():
+            raise InputError(
+                f"{_frames.column_title(x, column)} of X is categorical; need numbers: encode its "
+                "categories as 0/1 columns, or convert it to float if they are quantities"
+            )
+    try:
+        cells = host_array(x)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
+    return _frames.cells_as_numbers(name, x, cells) if cells.dtype.kind in "OUST" else cells
+
+
+def refuse_rounded_integers(name: str, x: Array) -> None:
+    """Refuse a column of a host matrix whose variation float64 would round away."""
+    if not (isinstance(x, np.ndarray) and x.dtype.kind in "iu" and x.dtype.itemsize == 8):
+        return
+    first = np.abs(x[:1].astype("float64")).max(axis=0, initial=0)
+    for column in np.flatnonzero(first >= 2**53):
+        low, high = int(x[:, column].min()), int(x[:, column].max())
+        if 0 < high - low < _MIN_STEPS * np.spacing(first[column]):
+            raise InputError(
+                f"column {column} of {name} runs from {low} to {high}, and beyond 2**53 float64 "
+                f"cannot tell neighbours apart; subtract {low} first, or pass categories as text"
+            )
+
+
+def matrix(backend: Backend, X: Any, min_rows: int = 1, width: int | None = None) -> Array:
     X = numeric(backend, "X", X)
-    check_matrix_shape(X.shape, min_rows)
+    check_matrix_shape(X.shape, min_rows, width)
     return X
 
 
-def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1) -> None:
+def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1, width: int | None = None) -> None:
+    """`width` is the number of features that a fitted model takes."""
     if len(shape) != 2:
+        cure = "X.reshape(-1, 1) for one feature, X.reshape(len(X), -1) for images"
+        if len(shape) == 1 and (width or 1) > 1:
+            cure = f"X.reshape(1, -1), or [X], for one sample of {width} features"
         raise InputError(
-            f"X has shape {shape}; need (samples, features). Reshape your data: "
-            "X.reshape(-1, 1) for one feature, X.reshape(len(X), -1) for images"
+            f"X has shape {shape}; need (samples, features). Reshape your data: {cure}"
         )
     for count, least, what in ((shape[0], min_rows, "sample"), (shape[1], 1, "feature")):
         if count < least:
@@ -85,7 +106,7 @@ def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.nda
     """Weights as a host vector of float64, or None for all ones. `allow_none`: all may be 0."""
     if weights is None:
         return None
-    weights = np.asarray(to_numpy(weights), "float64")
+    weights = _host_numbers("sample_weight", weights).astype("float64", copy=False)
     if weights.ndim == 0:
         weights = np.full(count, weights)
     if weights.shape != (count,):

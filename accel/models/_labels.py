@@ -6,18 +6,42 @@ from typing import Any
 import numpy as np
 
 from accel._errors import DataConversionWarning, InputError, warn
-from accel.backends import Array, Backend, namespace_of, on_host, to_numpy
+from accel.backends import Array, Backend, host_array, namespace_of, on_host
 from accel.backends.base import spans_of
 from accel.models._inputs import require_target, thinned
 
 _PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
 _GLANCE = 4096
+_KINDS = {"O": "text", "U": "text", "S": "bytes", "M": "dates", "m": "durations"}
+
+
+def label_array(y: Any) -> np.ndarray:
+    """Labels on the host, each as it was given."""
+    labels = host_array(y)
+    if labels.dtype.kind == "T":  # NumPy's StringDType, which can be neither searched nor saved
+        return labels.astype(object)
+    # From a list, NumPy makes text of numbers beside text, and floats of the largest integers.
+    if isinstance(y, list | tuple) and labels.dtype.kind in "Uf":
+        kinds = set(map(type, y))
+        if labels.dtype.kind == "U" and not all(issubclass(kind, str) for kind in kinds):
+            return np.array(y, object)
+        if labels.dtype.kind == "f" and int in kinds:
+            return np.array(y, object)
+    return labels
+
+
+def _unchanged_numbers(y: np.ndarray) -> np.ndarray:
+    given = y.tolist()
+    labels = np.array(given)
+    if labels.dtype == object or (labels.dtype.kind == "f" and np.abs(labels).max() >= 2**53):
+        raise InputError("y has integers that no one type of number holds; pass the labels as text")
+    return labels
 
 
 def checked_labels(y: Any, count: int) -> np.ndarray:
     """Class labels as a host vector."""
     require_target(y)
-    y = to_numpy(y)
+    y = label_array(y)
     if y.shape == (count, 1):
         warn(DataConversionWarning, "A column-vector y was passed when a 1d array was expected")
         y = y[:, 0]
@@ -26,7 +50,7 @@ def checked_labels(y: Any, count: int) -> np.ndarray:
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
         if not all(isinstance(label, numbers.Real | np.bool_) for label in y):
             raise InputError("y has missing labels, or mixes text and numbers; need one kind")
-        y = np.array(y.tolist())
+        y = _unchanged_numbers(y)
     if y.dtype.kind == "f":
         if not np.isfinite(y).all():
             raise InputError(f"y contains NaN or infinity at row {np.argmin(np.isfinite(y))}")
@@ -54,7 +78,7 @@ def encode(backend: Backend, y: Any, count: int, classes: Any = None) -> tuple[n
         return own, stored if stored.max() == 1 else y.astype("uint8")  # Pillow's True is 255
     y = y if on_host(y) else checked_labels(y, count)
     if classes is not None:
-        classes = np.ravel(to_numpy(classes))
+        classes = np.ravel(label_array(classes))
     known = distinct(y if classes is None else checked_labels(classes, len(classes)))
     cure = (
         f"the classes {known[:50].tolist()}; name every class in `classes` at the first partial_fit"
@@ -88,6 +112,14 @@ def places(name: str, y: np.ndarray, classes: np.ndarray, among: str) -> np.ndar
 
 def is_text(labels: np.ndarray) -> bool:
     return labels.dtype.kind in "OUS"
+
+
+def require_one_kind(**vectors: np.ndarray) -> None:
+    """Labels of different kinds are never equal, which would pass for a score of zero."""
+    kinds = {name: _KINDS.get(labels.dtype.kind, "numbers") for name, labels in vectors.items()}
+    if len(set(kinds.values())) > 1:
+        held = " and ".join(f"{name} holds {kind}" for name, kind in kinds.items())
+        raise InputError(f"{held}; need one kind of label")
 
 
 def distinct(values: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,12 +27,12 @@ from accel.models._wide import is_wide, solve_wide
 
 # From this many float32 inputs, products in float32 and a refinement beat products in float64.
 _MANY_INPUTS = 256
+_FULL_BATCH_LIMITS, _MINI_BATCH_LIMITS = (100_000, 1e-20), (10_000, 1e-4)  # max_iter and tol
 
 
 class _LeastSquares(Estimator):
     coef_: Array
     intercept_: Array
-    loss_curve_: list[float]
     n_iter_: int
     converged_: bool
     _target: str
@@ -67,6 +68,14 @@ class _LeastSquares(Estimator):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+
+    def _own_losses(self) -> list[float]:
+        """A model from a callback copies its part of the descent's losses only if asked for it."""
+        if "_losses" not in vars(self):
+            raise AttributeError("loss_curve_ is set by a fit with solver='gradient'")
+        return vars(self).pop("_losses")[: self.n_iter_]
+
+    loss_curve_ = cached_property(_own_losses)
 
     def fit(
         self,
@@ -104,20 +113,23 @@ class _LeastSquares(Estimator):
             if self.__sklearn_is_fitted__():
                 self._check_columns(rows.width, rows.names)
                 stats = extended(self._statistics, rows, terms, intercept)
-                rows.names, rows.flat = getattr(self, "feature_names_in_", None), self._flat
+                rows.names, rows.flat = self._column_labels(), self._flat
             else:
                 stats = gather(rows, terms, centred=intercept)
             factor = factorise(System(stats, alpha, intercept), None)
-            if not factor.certain or (factor.error > 1e-6 and stats.count > 2 * terms.size):
+            # Products in float32 have an error of their own, which is no sign of collinearity.
+            imprecise = factor.error > max(1e-6, 2e3 * stats.eps)
+            if not factor.certain or (imprecise and stats.count > 2 * terms.size):
                 warn(
                     AccuracyWarning,
                     "the rows so far are collinear or nearly so, and partial_fit cannot read them "
                     "again to settle the coefficients; call fit on all the rows, or set alpha",
                 )
             if self.solver == "gradient":
-                self._keep_descended(
-                    rows, factor, descend(rows.backend, factor, self._options(), None)
-                )
+                options = self._options()
+                if options.batch_size is not None:  # the statistics have no rows to draw from
+                    options = DescentOptions(None, None, True, None, *_FULL_BATCH_LIMITS)
+                self._keep_descended(rows, factor, descend(rows.backend, factor, options, None))
             else:
                 self._keep_solved(rows, factor, *solve_normal(factor, None))
         return self
@@ -133,7 +145,7 @@ class _LeastSquares(Estimator):
 
     def _options(self) -> DescentOptions:
         rate, momentum, batch = self.learning_rate, self.momentum, self.batch_size
-        max_iter, tol = (100_000, 1e-20) if batch is None else (10_000, 1e-4)
+        max_iter, tol = _FULL_BATCH_LIMITS if batch is None else _MINI_BATCH_LIMITS
         return DescentOptions(
             None if rate is None else _inputs.number("learning_rate", rate, above=True),
             None if momentum is None else _inputs.number("momentum", momentum, below=1),
@@ -162,6 +174,7 @@ class _LeastSquares(Estimator):
         def show(progress: Progress) -> None:
             so_far = type(self)(**self.get_params())
             so_far._keep_descended(rows, None, progress)
+            vars(so_far)["_losses"] = vars(so_far).pop("loss_curve_")
             callback(so_far)
 
         watch = None if callback is None else show
@@ -169,7 +182,7 @@ class _LeastSquares(Estimator):
             if options.scale:
                 factor = self._factor(rows, terms, alpha, intercept, np.sqrt(options.tol))
             else:
-                stats = gather(rows, terms, basis=Basis(terms, np.zeros(rows.width), None))
+                stats = gather(rows, terms, basis=Basis.unscaled(terms, rows.sample()[0]))
                 factor = factorise(System(stats, alpha, intercept), rows)
             progress = descend(rows.backend, factor, options, watch)
         else:
@@ -211,6 +224,7 @@ class _LeastSquares(Estimator):
         self, rows: Rows, solution: Solution, stats: Statistics | None, **attributes: Any
     ) -> None:
         attributes.setdefault("n_iter_", 1)
+        vars(self).pop("_losses", None)
         if rows.classes is not None:
             attributes["classes_"] = rows.classes
         self._set_fitted(
@@ -240,7 +254,7 @@ class LinearRegression(_LeastSquares, PolynomialRegressor):
         batch_size: rows in a mini-batch, shuffled by `random_state`; None uses all rows.
         max_iter: most steps (100,000), or epochs of mini-batches (10,000).
         tol: stop when the loss is within this share of the variance of y from its minimum
-            (1e-20); with mini-batches, when epochs no longer lower it by this share (1e-4).
+            (1e-20; with mini-batches, 1e-4).
 
     After `fit`: `coef_` (x1, x1², x2, x2², then cross terms), `intercept_`, `rank_`, `r2_`,
     `residual_std_`, `coef_stderr_` and `intercept_stderr_`; after descent, also `loss_curve_`,
@@ -279,10 +293,12 @@ class LinearRegression(_LeastSquares, PolynomialRegressor):
         values = {"r2_": r_squared(missed, squares), "residual_std_": error}
         if factor is not None and not self.alpha:
             coef, intercept = unit_errors(factor)
-            values |= {
-                "coef_stderr_": error[:, None] * coef,
-                "intercept_stderr_": error * intercept,
-            }
+            coef_stderr, intercept_stderr = error[:, None] * coef, error * intercept
+            if rank < len(coef):
+                free, free_intercept = factor.undetermined()
+                coef_stderr[:, free] = np.inf
+                intercept_stderr[:] = np.inf if free_intercept else intercept_stderr
+            values |= {"coef_stderr_": coef_stderr, "intercept_stderr_": intercept_stderr}
         placed = {name: per_target(rows, value) for name, value in values.items()}
         return placed | super()._quality(rows, count, missed, squares, rank)
 

@@ -10,23 +10,32 @@ import numpy as np
 from accel._errors import AccuracyWarning, ConvergenceWarning, InputError, warn
 from accel._stored import stored
 from accel.backends import Array, Backend, to_numpy
-from accel.backends.threads import single_threaded_blas
+from accel.backends.cores import blas_threads
 from accel.models import _inputs
 from accel.models._columns import uploaded
 from accel.models._descent import warn_unconverged
+from accel.models._frames import as_names
 from accel.models._logistic_descent import descend
 from accel.models._logistic_frame import Frame, find_frame, wild_inputs
 from accel.models._logistic_loss import LogisticLoss
+from accel.models._logistic_separation import (
+    is_completely_separated,
+    leading_columns,
+    separating_direction,
+)
 from accel.models._minimise import LBFGS, Minimum, Newton, minimise
 from accel.models._rows import Rows, require_in_memory, require_two_classes, training_rows
 from accel.models._softmax import LogitClassifier
 from accel.models._solution import Solution
+from accel.models._terms import Basis
 
 # Newton's method needs the fewest passes, but each costs the square of the unknowns for every row.
 _ALWAYS_NEWTON = 12
 _NEWTON_WORK = 1e8
 _NEWTON_UNKNOWNS = 300
 _MOST_FOR_NEWTON = 4096
+_POLISH_STEPS = 100
+_NO_COLUMNS = np.zeros(0, "int64")
 
 
 @stored
@@ -44,7 +53,8 @@ class LogisticRegression(LogitClassifier):
         tol: stop when the loss is within about this share of its minimum.
 
     After `fit`: `classes_`, `coef_` and `intercept_` (a row for each class, or one row for two
-    classes), `loss_curve_` (the objective over `C` and the total weight), `n_iter_`, `converged_`.
+    classes), `loss_curve_` (the objective over `C` and the total weight), `n_iter_`, `converged_`;
+    and for `C=inf`, `rank_` and `separating_columns_`.
     """
 
     coef_: Array
@@ -52,6 +62,8 @@ class LogisticRegression(LogitClassifier):
     loss_curve_: list[float]
     n_iter_: int
     converged_: bool
+    separating_columns_: np.ndarray
+    rank_: int | None
     _solution: Solution
 
     def __init__(
@@ -90,13 +102,11 @@ class LogisticRegression(LogitClassifier):
             on_gpu = rows.backend.is_gpu and rows.in_memory
             with uploaded(rows) if on_gpu else nullcontext(rows) as kept:
                 with kept.host_algebra(rows.width):
-                    solver, frame = self._plan(kept, find_frame(kept, strength, intercept))
+                    solver, frame, wild = self._plan(kept, find_frame(kept, strength, intercept))
                 loss = LogisticLoss(kept, frame, strength, intercept)
-                x, losses, converged = self._minimise(solver, loss, max_iter)
-            separable = unpenalised and _separates(rows, losses[-1])
-            if separable or not converged:
-                _warn(separable, losses, max_iter)
-            solution = loss.solution(x)
+                found = self._minimise(solver, loss, max_iter)
+                found, separating = self._verified(solver, loss, found, wild, max_iter)
+            solution, losses = loss.solution(found.x), found.losses
             self._set_fitted(
                 rows.width,
                 rows.names,
@@ -105,13 +115,15 @@ class LogisticRegression(LogitClassifier):
                 intercept_=rows.backend.export(solution.intercept.copy()),
                 loss_curve_=losses,
                 n_iter_=len(losses),
-                converged_=converged and not separable,
+                converged_=found.converged,
+                separating_columns_=separating,
+                rank_=frame.turn.shape[1] if unpenalised and frame.turn.ndim == 2 else None,
                 _solution=solution,
             )
         return self
 
-    def _plan(self, rows: Rows, frame: Frame) -> tuple[str, Frame]:
-        """The solver (where "auto" is left, L-BFGS), and the frame that suits it."""
+    def _plan(self, rows: Rows, frame: Frame) -> tuple[str, Frame, np.ndarray]:
+        """The solver (where "auto" is left, L-BFGS), its frame, and which inputs are wild."""
         if np.count_nonzero(frame.priors > 1e-14) < 2:
             raise InputError("only 1 class has any weight; a classifier needs two or more")
         unknowns = (1 if rows.targets == 2 else rows.targets) * (1 + frame.turn.shape[-1])
@@ -126,14 +138,14 @@ class LogisticRegression(LogitClassifier):
         cheap = unknowns <= _NEWTON_UNKNOWNS and rows.count() * unknowns**2 <= _NEWTON_WORK
         suits = cheap or unknowns <= (_MOST_FOR_NEWTON if wild.any() else _ALWAYS_NEWTON)
         if self.solver == "newton" or (self.solver == "auto" and suits):
-            return "newton", frame._replace(mean=frame.mean * ~wild)
+            return "newton", frame._replace(mean=frame.mean * ~wild), wild
         if wild.any():
             warn(
                 AccuracyWarning,
                 f"column {wild.argmax()} of X has a few values so far from the rest that the fit "
                 "may stop short of its optimum; drop or clip them, or use solver='newton'",
             )
-        return self.solver, frame
+        return self.solver, frame, wild
 
     def _minimise(self, solver: str, loss: LogisticLoss, max_iter: int) -> Minimum:
         tol = _inputs.number("tol", self.tol)
@@ -145,26 +157,84 @@ class LogisticRegression(LogitClassifier):
             return descend(loss, rate, momentum, max_iter, tol)
         start = loss.start()
         if solver == "newton":
-            tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
-            with loss.rows.host_algebra(len(start)):
-                return minimise(loss.with_hessian(), start, Newton(), max_iter, tol, 1e-15)
+            return _newton(loss, start, max_iter, tol)
         noise, method = float(np.finfo(loss.frame.dtype).eps), LBFGS(loss.rough_inverse)
-        with single_threaded_blas():  # between its many passes, L-BFGS seldom factors a matrix
+        with blas_threads(1):  # between its many passes, L-BFGS seldom factors a matrix
             return minimise(loss.with_gradient, start, method, max_iter, tol, noise)
+
+    def _verified(
+        self, solver: str, loss: LogisticLoss, found: Minimum, wild: np.ndarray, max_iter: int
+    ) -> tuple[Minimum, np.ndarray]:
+        """Give the exact Hessian the last word where it is needed or cheap, and warn of failure.
+
+        Returns the result, and the columns that separate the classes if there is no optimum.
+        """
+        unknowns, count, unpenalised = len(found.x), loss.rows.count(), not loss.penalty.any()
+        if unpenalised and is_completely_separated(loss, found):
+            return _separated(loss, found, found.x)
+        if solver != "newton" and found.converged:
+            cheap = unknowns**2 * (count + unknowns) <= _NEWTON_WORK or unknowns <= len(
+                found.losses
+            )
+            needed = unpenalised or wild.any()
+            if (cheap or needed) and unknowns <= _MOST_FOR_NEWTON:
+                polished = _newton(loss, found.x, _POLISH_STEPS, self.tol)
+                found = polished._replace(losses=found.losses + polished.losses[:-1])
+            elif needed:
+                warn(
+                    ConvergenceWarning,
+                    f"the fit has not converged: with {unknowns:,} unknowns its optimum cannot be "
+                    "verified; use a finite C, and drop or clip any values far from the rest",
+                )
+                return found._replace(converged=False), _NO_COLUMNS
+        if (
+            unpenalised
+            and found.converged
+            and (direction := separating_direction(loss, found, wild)) is not None
+        ):
+            return _separated(loss, found, direction)
+        if not found.converged:
+            _warn_unconverged(found.losses, max_iter)
+        return found, _NO_COLUMNS
+
+    def _fit_standardised(self, X: np.ndarray, y: np.ndarray) -> Self:
+        """`fit` with the penalty on the coefficients of standardised inputs, so free of units."""
+        spread = X.std(axis=0) if self.fit_intercept else np.sqrt(np.mean(X * X, axis=0))
+        spread = np.where(spread > 1e-15 * np.abs(X).max(axis=0), spread, 1)
+        fitted = self.fit(X / spread, y)._solution
+        basis = Basis(fitted.basis.terms, fitted.basis.centre * spread, fitted.basis.unit * spread)
+        self._solution = Solution.of(basis, fitted.weights, fitted.offset, fitted.spread)
+        vars(self).update(coef_=self._solution.coef.T.copy())
+        return self
 
     def _logits(self, backend: Backend, X: Any) -> Array:
         X = self._query(backend, X)
         return self._solution.predict(backend, X)
 
 
-def _warn(separable: bool, losses: list[float], max_iter: int) -> None:
-    if separable:
-        warn(
-            ConvergenceWarning,
-            "the classes are separable, so with C=inf the coefficients have no finite optimum and "
-            "their size means nothing; use a finite C",
-        )
-    elif len(losses) == max_iter:
+def _newton(loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float) -> Minimum:
+    tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
+    if not loss.penalty.any():  # only so near the end does a step show whether there is one
+        tol = min(tol, 1e-10)
+    with loss.rows.host_algebra(len(start)):
+        return minimise(loss.with_hessian(), start, Newton(), max_iter, tol, 1e-15)
+
+
+def _separated(
+    loss: LogisticLoss, found: Minimum, direction: np.ndarray
+) -> tuple[Minimum, np.ndarray]:
+    columns, names = leading_columns(loss, direction), as_names(loss.rows.names)
+    shown = [f"column {k}" if names is None else f"column {k} ({names[k]!r})" for k in columns[:5]]
+    warn(
+        ConvergenceWarning,
+        f"some classes are separable, by {', '.join(shown)} of X, so with C=inf the coefficients "
+        "have no finite optimum and their size means nothing; use a finite C",
+    )
+    return found._replace(converged=False), columns
+
+
+def _warn_unconverged(losses: list[float], max_iter: int) -> None:
+    if len(losses) >= max_iter:
         warn_unconverged(max_iter, f"the loss {losses[-1]:.6g} has not levelled off")
     else:
         warn(
@@ -172,13 +242,6 @@ def _warn(separable: bool, losses: list[float], max_iter: int) -> None:
             f"the fit has not converged: rounding stalled it at a loss of {losses[-1]:.6g}; "
             "raise tol, lower C, or pass X as float64",
         )
-
-
-def _separates(rows: Rows, loss: float) -> bool:
-    """Whether the mean loss is less than any one misclassified row would cause."""
-    weights = rows.weights if rows.in_memory else None
-    lightest = 1 / rows.count() if weights is None else weights[weights > 0].min() / weights.sum()
-    return bool(loss < math.log(2) * lightest)
 
 
 def _with_class_weights(rows: Rows, class_weight: Any) -> np.ndarray:

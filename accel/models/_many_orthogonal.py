@@ -1,6 +1,6 @@
 """The careful path, for problems that are singular or nearly so: QR, then the triangle's SVD."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from accel.backends import Array, Backend
 from accel.backends.base import spans_of
 from accel.backends.threads import share_out
+from accel.models._factor import explains_target
 from accel.models._many_normal import Standardised
 from accel.models._many_problems import Problems, centred
 from accel.models._statistics import EPS
@@ -52,17 +53,23 @@ class Factors:
         self.unit = varies / np.where(varies, scale, 1)
         left, singular, right = np.linalg.svd(R * self.unit[:, None, :], full_matrices=False)
         cutoff = EPS * max(8 * np.sqrt(n), np.sqrt(m)) * singular[:, :1]
+        kept, parts = singular > cutoff, (b[:, None, :] @ left)[:, 0]
         if not problems.alpha:
             # A dependency that holds as nearly as the inputs' own rounding allows is exact.
             single = problems.backend.dtype_of(problems.data[0]) == "float32"
-            noise = (np.finfo("float32").eps if single else EPS) * np.hypot(1, level * self.unit)
+            precision = float(np.finfo("float32").eps) if single else EPS
+            noise = precision * np.hypot(1, level * self.unit)
             rounding = np.linalg.norm(right * noise[:, None, :], axis=2)
-            cutoff = np.maximum(cutoff, np.minimum(rounding, 1e-4))
-        kept = singular > cutoff
+            doubtful = kept & (singular <= np.minimum(rounding, 1e-4))
+            if doubtful.any():  # unless what is left of it explains the target
+                size = np.where(self.spread > 0, self.spread, 1)[:, None]
+                floor = precision**2 * (1 + (self.means[:, -1:] / size) ** 2)
+                floor = floor + (EPS / np.where(kept, singular, 1)) ** 2
+                dof = m - problems.intercept - kept.sum(axis=1, keepdims=True)
+                kept &= ~doubtful | explains_target(parts * kept / size, np.ones(1), dof, floor)
         first = np.argsort(~kept, axis=1, kind="stable")
         self.kept, self.singular, self.parts = (
-            np.take_along_axis(x, first, axis=1)
-            for x in (kept, singular * kept, (b[:, None, :] @ left)[:, 0])
+            np.take_along_axis(x, first, axis=1) for x in (kept, singular * kept, parts)
         )
         self.axes = np.take_along_axis(right, first[:, :, None], axis=1).mT
         self.inverse = self.kept / np.where(self.kept, self.singular, 1)
@@ -109,7 +116,7 @@ def factorised(
     m, n = problems.size
     each = (m + n * bool(problems.alpha)) * (n + 2)
 
-    def factor(some: np.ndarray, table: np.ndarray, share: Sequence[slice]) -> None:
+    def factor(some: np.ndarray, table: np.ndarray, share: Iterable[slice]) -> None:
         for span in share:
             with np.errstate(all="ignore"):
                 use(some[span], Factors(problems, table[span]))

@@ -25,6 +25,7 @@ class Minimum(NamedTuple):
     x: np.ndarray
     losses: list[float]  # after each step
     converged: bool
+    last_step: np.ndarray | None = None  # the one proposed from the last point that was evaluated
 
 
 class Method(Protocol):
@@ -88,15 +89,16 @@ def minimise(
         move = method.direction(point)
         gain, enough = -float(point.gradient @ move) / 2, tol * point.loss + NEGLIGIBLE
         if abs(gain) <= _MARGIN * tol * point.loss + NEGLIGIBLE:
-            move *= np.abs(move).max() < _SHORT
-            return Minimum(point.x + move, [*losses, max(point.loss - gain, 0.0)], True)
+            x = point.x + move if np.abs(move).max() < _SHORT else point.x
+            return Minimum(x, [*losses, max(point.loss - gain, 0.0)], True, move)
         found = _search(evaluate, point, move, noise * point.loss)
         if found is None:
-            return Minimum(point.x, losses or [point.loss], abs(gain) <= enough)
+            return Minimum(point.x, losses or [point.loss], abs(gain) <= enough, move)
         point = found
         losses.append(point.loss)
-        if len(losses) > _WINDOW and max(losses[-1 - _WINDOW] - point.loss, gain) <= enough:
-            return Minimum(point.x, losses, True)
+        window = max(_WINDOW, len(losses) // _WINDOW)  # the slower a run, the more it has left
+        if len(losses) > window and max(losses[-1 - window] - point.loss, gain) <= enough:
+            return Minimum(point.x, losses, True, move)
     return Minimum(point.x, losses, False)
 
 

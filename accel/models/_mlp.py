@@ -24,8 +24,9 @@ _MOST_WEIGHTS = 1 << 28
 
 
 class _MLP(Estimator):
-    coefs_: list[Array]
-    intercepts_: list[Array]
+    coefs_: tuple[Array, ...]
+    intercepts_: tuple[Array, ...]
+    compressed_columns_: np.ndarray
     loss_curve_: list[float]
     validation_loss_curve_: list[float] | None
     n_iter_: int
@@ -82,8 +83,9 @@ class _MLP(Estimator):
             self._set_fitted(
                 rows.width,
                 rows.names,
-                coefs_=layers[::2],
-                intercepts_=layers[1::2],
+                coefs_=tuple(layers[::2]),
+                intercepts_=tuple(layers[1::2]),
+                compressed_columns_=network.compressed_columns(),
                 loss_curve_=trained.losses,
                 validation_loss_curve_=trained.held_out_losses or None,
                 n_iter_=len(trained.losses),
@@ -109,7 +111,7 @@ class _MLP(Estimator):
         inputs, targets = input_scaling(rows), None if classes else target_scaling(rows)
         kept, dtype = np.flatnonzero(inputs.scale), float_type(backend, rows.dtype)
         sizes = self._sizes(len(kept), 1 if classes == 2 else rows.targets)
-        options = self._options(max(sizes[:-1]))
+        options = self._options(sizes)
         Z = inputs.applied(backend, rows.X, dtype, kept)
         if targets is None:
             Y = backend.asarray(rows.Y)
@@ -135,11 +137,11 @@ class _MLP(Estimator):
             )
         return sizes
 
-    def _options(self, widest: int) -> Options:
+    def _options(self, sizes: list[int]) -> Options:
         alpha, batch, rate = self.alpha, self.batch_size, self.learning_rate_init
         schedule = _inputs.choice("learning_rate", self.learning_rate, "decaying", "constant")
         # Adam moves every weight by about the rate, and a wide layer adds up many such moves.
-        rate = min(0.01, 0.1 / math.sqrt(widest)) if rate is None else rate
+        rate = min(0.01, 0.1 / math.sqrt(max(sizes[:-1]))) if rate is None else rate
         return Options(
             alpha=None if alpha is None else _inputs.number("alpha", alpha),
             batch_size=200 if str(batch) == "auto" else _inputs.whole("batch_size", batch),
@@ -149,6 +151,7 @@ class _MLP(Estimator):
             tol=_inputs.number("tol", self.tol),
             patience=_inputs.whole("n_iter_no_change", self.n_iter_no_change),
             progress=bool(_inputs.choice("progress", self.progress, False, True)),
+            doubted=self.learning_rate_init is not None or len(sizes) == 2,
         )
 
     def _outputs(self, backend: Backend, X: Any) -> Array:

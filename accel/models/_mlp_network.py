@@ -94,23 +94,40 @@ def float_type(backend: Backend, dtype: np.dtype) -> np.dtype:
 @stored
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A fitted network. It is fed `X - centre`, and its outputs are in the caller's units."""
+    """A fitted network. It is fed `X - centre`, and its outputs are in the caller's units.
+
+    `tails`, if any input has far values, is what `drawn_in` takes.
+    """
 
     activation: str
     centre: np.ndarray
     layers: list[np.ndarray]
+    tails: np.ndarray | None = None
+
+    def compressed_columns(self) -> np.ndarray:
+        return np.flatnonzero([] if self.tails is None else np.isfinite(self.tails[0]))
 
     def predict(self, backend: Backend, X: Array) -> Array:
         dtype = float_type(backend, backend.dtype_of(X))
         centre, layers = self.centre.astype(dtype), list(self.layers)
         layers[1] = layers[1] + (centre - self.centre) @ layers[0]  # what rounding took from it
-        consts = [centre, *(layer.astype(dtype) for layer in layers)]
+        tails = None if self.tails is None else self.tails.astype(dtype)
+        consts = [centre, tails, *(layer.astype(dtype) for layer in layers)]
         row_bytes = dtype.itemsize * (len(centre) + sum(len(biases) for biases in layers[1::2]))
         return map_rows(backend, _outputs, self.activation, X, consts, row_bytes=row_bytes)
 
 
-def _outputs(backend: Backend, activation: str, X: Array, centre: Array, *layers: Any) -> Array:
-    Z = backend.shifted(X, centre)
+def drawn_in(backend: Backend, Z: Array, tails: Array | None) -> Array:
+    """Centred inputs, with what lies beyond `±tails[0]` shrunk by the factor `tails[1]`."""
+    if tails is None:
+        return Z
+    inner = backend.xp.minimum(backend.xp.maximum(Z, -tails[0, :]), tails[0, :])
+    return inner + (Z - inner) * tails[1, :]
+
+
+def _outputs(backend: Backend, activation: str, X: Array, centre: Array, *consts: Any) -> Array:
+    tails, *layers = consts
+    Z = drawn_in(backend, backend.shifted(X, centre), tails)
     outputs = _hidden(backend, activation, layers, Z)[-1] @ layers[-2] + layers[-1]
     # An activation can swallow an infinity, and the row would get an answer that looks sound.
     return outputs + (Z @ backend.xp.zeros_like(centre))[:, None]

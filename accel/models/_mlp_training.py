@@ -1,15 +1,17 @@
 """The epochs of a network's training: the step's decay, held-out rows, and when to stop."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel._errors import InputError
+from accel._errors import ConvergenceWarning, InputError, warn
 from accel.backends import Array, Backend, to_numpy
 from accel.models._adam import Adam
 from accel.models._descent import Plateau, diverged, warn_unconverged
+from accel.models._mlp_baseline import linear_baseline
 from accel.models._mlp_network import Design, row_losses
 
 # The loss is read over at least this many steps: fewer say little, however many epochs they are.
@@ -17,6 +19,10 @@ _STRETCH = 20
 _LEAST_EPOCHS, _LEAST_STEPS = 200, 20_000  # the default allowance
 _FEW_ROWS = 50  # added to their count, so that a tiny exact table is not taken for noise
 _REGRESSION_PRIOR = 20
+# As multiples of the loss of a network that ignores its inputs:
+_BLOW_UP = 20
+_MARGIN, _CONVEX_MARGIN = 0.05, 0.005  # by which a linear model must be better
+_BASELINE_ROWS = 5000
 
 
 class Options(NamedTuple):
@@ -28,6 +34,9 @@ class Options(NamedTuple):
     tol: float
     patience: int
     progress: bool
+    doubted: (
+        bool  # a level loss may be due to the caller's rate, or hide a convex problem's optimum
+    )
 
 
 class Trained(NamedTuple):
@@ -126,9 +135,43 @@ def train(
     converged = plateau.stalled >= options.patience
     if not converged:
         warn_unconverged(epochs, f"the loss {losses[-1]:.6g} has not levelled off")
+    elif options.doubted and _fell_short(adam, rows, weights, losses, penalty):
+        converged = False
+        warn(
+            ConvergenceWarning,
+            f"the fit has not converged: the loss stalled at {losses[-1]:.6g}, far from its "
+            f"minimum, with learning_rate_init={options.rate:g}; try another rate, or the default",
+        )
     if held_out:
         return Trained(held_out.best, losses, held_out.losses, held_out.best_iter, converged)
     return Trained(_snapshot(adam), losses, [], len(losses), converged)
+
+
+def _fell_short(
+    adam: Adam, rows: np.ndarray, weights: np.ndarray | None, losses: list[float], penalty: float
+) -> bool:
+    """Whether training blew up and never recovered, or ended worse than a linear model would.
+
+    Too long a step kills the units, and too short a one goes nowhere; both leave the loss level.
+    """
+    backend, design, layers = adam.backend, adam.design, adam.layers
+    useless = _useless(design, layers[-1].shape[0])
+    widths = [biases.shape[0] for biases in layers[1::2]]
+    if len(widths) > 1 and max(losses) > _BLOW_UP * useless and losses[-1] > useless / 2:
+        return True
+    if min(widths[:-1], default=math.inf) < 2 * widths[-1]:  # too narrow to be linear
+        return False
+    rows = rows[:: len(rows) // _BASELINE_ROWS + 1]
+    weights = None if weights is None else weights[rows]
+    Z, Y = (backend.take_rows(x, backend.asarray(rows.copy())) for x in adam.data[:2])
+    own = np.average(to_numpy(row_losses(backend, design, Z, Y, *layers)), weights=weights)
+    linear, norm = linear_baseline(to_numpy(Z), to_numpy(Y), weights, bool(design.classes))
+    # A deep network needs weights whose squares add up to about this to be that linear model.
+    squares = (
+        norm**2 if len(widths) == 1 else 2 * len(widths) * max(norm, norm ** (2 / len(widths)))
+    )
+    margin = _CONVEX_MARGIN if len(widths) == 1 else _MARGIN
+    return bool(own > linear + penalty * squares / 2 + margin * useless)
 
 
 def _useless(design: Design, outputs: int) -> float:

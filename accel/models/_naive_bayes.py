@@ -1,5 +1,6 @@
 """`NaiveBayes`: options, fitted attributes and probabilities."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from accel.models import _naive_bayes_columns as kinds
 from accel.models import _naive_bayes_counts as counts
 from accel.models._classifier import Classifier
 from accel.models._estimator import map_rows
+from accel.models._frames import column_labels
 from accel.models._naive_bayes_counts import CountedColumn
 from accel.models._naive_bayes_gaussian import (
     ClassMoments,
@@ -113,7 +115,7 @@ class NaiveBayes(Classifier):
             names = rows.names if names is None else names
             if more:
                 self._check_columns(rows.width, names)
-                names = getattr(self, "feature_names_in_", None)
+                names = self._column_labels()
             discrete = kinds.discrete_columns(self.discrete, rows.width, names)
             bins = kinds.binned_columns(self.bins, discrete, rows.width, names)
             edges = self._same_edges(discrete, bins) if more else _edges(rows, bins, piece)
@@ -125,22 +127,22 @@ class NaiveBayes(Classifier):
             self._keep(rows, names, moments, counted, words, floor)
         return self
 
-    def _encoded(self, X: Any, more: bool) -> tuple[Any, np.ndarray | None, kinds.Words]:
+    def _encoded(self, X: Any, more: bool) -> tuple[Any, list[Any] | None, kinds.Words]:
         """Training data with its text as codes, its column names, and the codes' meaning."""
         known = self._words if more else {}
         columns = kinds.text_table(X, always=bool(known))
         if columns is None:
             return X, None, known
-        names = by_name = _inputs.column_names(X)
+        names = by_name = column_labels(X)
         if more:
             self._check_columns(len(columns), names)
-            by_name = getattr(self, "feature_names_in_", None)
+            by_name = self._column_labels()
         discrete = kinds.discrete_columns(self.discrete, len(columns), by_name)
         words = kinds.learn_words(columns, discrete, known)
         for column in words.keys() - known.keys() if more else ():
             if len(self.categories_.get(column, ())):
                 raise InputError(f"column {column} of X holds text, but held numbers before")
-        return kinds.as_numbers(columns, words, discrete), names, words
+        return kinds.as_numbers(X, columns, words, discrete), names, words
 
     def _same_edges(self, discrete: list[int], bins: dict[int, Any]) -> dict[int, np.ndarray]:
         edges = {c.column: c.values for c in self._counted if c.binned}
@@ -155,7 +157,7 @@ class NaiveBayes(Classifier):
     def _keep(
         self,
         rows: Rows,
-        names: np.ndarray | None,
+        names: list[Any] | None,
         moments: ClassMoments,
         counted: list[CountedColumn],
         words: kinds.Words,
@@ -188,14 +190,20 @@ class NaiveBayes(Classifier):
             _alpha=_inputs.number("alpha", self.alpha, above=True),
         )
 
+    def _on_codes(self) -> tuple[Self, kinds.Words]:
+        """A copy that takes each text category as its place in a list, and those lists."""
+        other = copy.copy(self)
+        other._words = {}
+        return other, self._words
+
     def _class_scores(self, backend: Backend, X: Any) -> Array:
         return self._scores(backend, X, "behind")
 
     def _scores(self, backend: Backend, X: Any, form: str) -> Array:
         self._require_fit()
         if (columns := kinds.text_table(X, always=bool(self._words))) is not None:
-            self._check_columns(len(columns), _inputs.column_names(X))
-            X = kinds.as_numbers(columns, self._words, list(self.categories_))
+            self._check_columns(len(columns), column_labels(X))
+            X = kinds.as_numbers(X, columns, self._words, list(self.categories_))
         X = self._query(backend, X)
         dtype, widest, classes = backend.dtype_of(X), backend.float64, len(self.classes_)
         direct, consts = likelihood_plan(self._gaussians, widest)

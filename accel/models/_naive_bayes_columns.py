@@ -6,25 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from accel._categories import recognised
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.models import _inputs
+from accel.models._frames import (
+    category_columns,
+    column_labels,
+    column_title,
+    is_missing,
+    refuse_times,
+)
 
 MOST_BINS = 100_000
 Words = dict[int, list[str]]  # for each column of text, its categories; the code is the place
 
 
-def place_of(option: str, column: Any, width: int, names: np.ndarray | None) -> int:
+def place_of(option: str, column: Any, width: int, names: list[Any] | None) -> int:
     """The index of a column that an option gives by index or by name."""
-    if isinstance(column, str) and names is not None and column in list(names):
-        return list(names).index(column)
+    if isinstance(column, str) and names is not None and column in names:
+        return names.index(column)
     if isinstance(column, numbers.Integral) and -width <= int(column) < width:
         return int(column) % width
     by_name = "" if names is None else " or a column's name"
     raise InputError(f"{option} has {column!r}; need an index from 0 to {width - 1}{by_name}")
 
 
-def discrete_columns(discrete: Any, width: int, names: np.ndarray | None) -> list[int]:
+def discrete_columns(discrete: Any, width: int, names: list[Any] | None) -> list[int]:
     if discrete is None:
         return []
     listed: list[Any] = [discrete] if np.isscalar(discrete) else list(discrete)
@@ -36,7 +43,7 @@ def discrete_columns(discrete: Any, width: int, names: np.ndarray | None) -> lis
 
 
 def binned_columns(
-    bins: Any, discrete: Sequence[int], width: int, names: np.ndarray | None
+    bins: Any, discrete: Sequence[int], width: int, names: list[Any] | None
 ) -> dict[int, int | np.ndarray]:
     """Each binned column's number of bins, or their edges."""
     if bins is None:
@@ -75,9 +82,12 @@ def text_table(X: Any, always: bool) -> list[np.ndarray] | None:
         return None
     if isinstance(X, np.ndarray):
         return list(X.T) if X.dtype.kind in "OUST" or always else None
+    if hasattr(X, "columns"):
+        refuse_times("X", X)
+        always = always or bool(category_columns(X))
     if hasattr(X, "iloc"):
         columns = [_from_pandas(X.iloc[:, k]) for k in range(X.shape[1])]
-    elif (names := _inputs.column_names(X)) is not None:
+    elif (names := column_labels(X)) is not None:
         columns = [np.asarray(X[name]) for name in names]
     elif always:
         raise InputError("this model has categories of text; need X as a NumPy array or a frame")
@@ -98,35 +108,56 @@ def learn_words(columns: Sequence[np.ndarray], discrete: Sequence[int], known: W
     for k in discrete:
         if columns[k].dtype.kind in "buif" and k not in known:
             continue
-        values = [value for value in set(columns[k].tolist()) if not _missing(value)]
+        values = [value for value in set(columns[k].tolist()) if not is_missing(value)]
         if k in known or not all(isinstance(value, numbers.Real | np.bool_) for value in values):
             earlier = known.get(k, [])
-            words[k] = earlier + sorted(set(map(_word, values)) - set(earlier))
+            spelled = set(map(_word, values))
+            words[k] = earlier + sorted(spelled - recognised(spelled, earlier).keys())
     return words
 
 
-def as_numbers(columns: Sequence[np.ndarray], words: Words, discrete: Sequence[int]) -> np.ndarray:
-    """A float64 table: text as its code, and NaN for a missing value or an unknown category."""
+def as_numbers(
+    X: Any, columns: Sequence[np.ndarray], words: Words, discrete: Sequence[int]
+) -> np.ndarray:
+    """The `columns` of `X` as float64: text as its code, and NaN for what is missing or unknown."""
+    for k in set(category_columns(X)) - set(discrete):
+        raise InputError(f"{column_title(X, k)} of X is categorical; list it in discrete")
     table = np.empty((len(columns[0]), len(columns)))
     for k, column in enumerate(columns):
         if k in words:
-            code, values = {word: n for n, word in enumerate(words[k])}, column.tolist()
-            found = {v: code.get(_word(v), np.nan) for v in set(values) if not _missing(v)}
-            table[:, k] = [found.get(value, np.nan) for value in values]
+            table[:, k] = _codes(k, column, words[k])
             continue
         if k in discrete and column.dtype.kind not in "buif":  # text is no category of this one
             column = np.array([_number(value) for value in column.tolist()])
         try:
-            table[:, k] = column
+            table[:, k] = _with_nan(column)
         except (TypeError, ValueError) as error:
-            raise type(error)(
-                f"column {k} of X holds text ({error}); if it is a category, list it in discrete"
+            raise (TypeError if isinstance(error, TypeError) else InputError)(
+                f"{column_title(X, k)} of X holds text ({error}); if it is a category, list it "
+                "in discrete"
             ) from error
     return table
 
 
-def _missing(value: Any) -> bool:
-    return value is None or value != value
+def _with_nan(column: np.ndarray) -> np.ndarray:
+    try:
+        return column.astype("float64")
+    except TypeError:  # pandas' NA
+        return np.array([np.nan if is_missing(value) else value for value in column], "float64")
+
+
+def _codes(k: int, column: np.ndarray, categories: list[str]) -> list[float]:
+    values = list(column) if column.dtype == "float32" else column.tolist()  # keeps 0.1 short
+    spelled = {value: _word(value) for value in set(values) if not is_missing(value)}
+    found = recognised(spelled.values(), categories)
+    if categories and len(spelled) > 1 and not found:
+        raise InputError(
+            f"column {k} of X holds none of the categories that fit saw, such as "
+            f"{categories[:3]}; it has {sorted(spelled.values())[:3]}"
+        )
+    code = {category: n for n, category in enumerate(categories)}
+    codes = {value: code[found[word]] for value, word in spelled.items() if word in found}
+    return [codes.get(value, np.nan) for value in values]
 
 
 def _word(value: Any) -> str:

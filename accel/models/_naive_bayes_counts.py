@@ -60,6 +60,8 @@ def gather_counts(
 ) -> list[CountedColumn]:
     """Count each class's rows in each category and bin. The result is in column order."""
     found = dict(zip(discrete, rows.candidates(discrete), strict=True)) if discrete else {}
+    if rows.dtype == "float32" and rows.in_memory:  # so that later rows in float64 join them
+        found = {column: _as_written(values) for column, values in found.items()}
     for column, values in found.items():
         if np.abs(values).max(initial=0) >= 2**53:
             raise InputError(
@@ -103,13 +105,39 @@ def search_plan(
     """The spec and constants of `_slots`. All categories and bins are laid end to end as slots,
     each with the lowest and the highest value that it takes."""
     counted = [column for column in counted if column.size]
-    low = [np.append(-np.inf, c.values[1:-1]) if c.binned else c.values for c in counted]
-    high = [np.full(c.size, np.inf) if c.binned else c.values for c in counted]
+    low, high = zip(*(_bounds(column, input_type) for column in counted), strict=True)
     sizes = np.array([column.size for column in counted])
     places = [column.column for column in counted], np.cumsum(sizes) - sizes, np.cumsum(sizes) - 1
-    dtype = input_type if input_type == "float32" else widest  # so that 0.1 meets float32's 0.1
-    bounds = [np.concatenate(bound).astype(dtype) for bound in (low, high)]
+    bounds = [np.concatenate(low), np.concatenate(high)]
+    if widest == "float32" and input_type.kind in "iu":  # float32 would merge large neighbours
+        limits = np.iinfo(input_type if input_type.itemsize == 4 else "int32")
+        whole = np.ceil(bounds[0]), np.floor(bounds[1])
+        bounds = [np.clip(bound, limits.min, limits.max).astype(limits.dtype) for bound in whole]
+    else:
+        bounds = [bound.astype(widest) for bound in bounds]
     return int(sizes.max() - 1).bit_length(), [*(np.array(x, "int32") for x in places), *bounds]
+
+
+def _bounds(column: CountedColumn, input_type: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """A fraction such as 0.1 must meet itself, whether either side has been through float32."""
+    values = column.values
+    if column.binned:
+        edges = values[1:-1].astype("float32") if input_type == "float32" else values[1:-1]
+        return np.append(-np.inf, edges), np.full(column.size, np.inf)
+    fractions = values != np.rint(values)
+    if not fractions.any():
+        return values, values
+    narrow = np.where(fractions, values.astype("float32"), values)
+    forms = [values, narrow, np.where(narrow == values, _as_written(values), values)]
+    low, high = np.min(forms, axis=0), np.max(forms, axis=0)
+    return (low, high) if (high[:-1] < low[1:]).all() else (values, values)
+
+
+def _as_written(values: np.ndarray) -> np.ndarray:
+    """Fractions that came as float32, as the shortest decimals that give them."""
+    written, fractions = values.copy(), values != np.rint(values)
+    written[fractions] = values[fractions].astype("float32").astype(str).astype("float64")
+    return written
 
 
 def _slots(backend: Backend, steps: int, X: Array, *consts: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend, computing
+from accel.backends.cores import within_core_limit
 from accel.models import _inputs
 from accel.models._estimator import Estimator
 from accel.models._rows import Rows, training_rows
@@ -95,7 +96,7 @@ class PCA(Estimator):
                     "this model kept no statistics to add rows to, for it was fitted on more "
                     "features than samples; start a new model with partial_fit"
                 )
-            rows.names = getattr(self, "feature_names_in_", None)
+            rows.names = self._column_labels()
             return self._keep(
                 rows, self._of_statistics(rows.backend, self._statistics.merged(_gather(rows)))
             )
@@ -249,7 +250,8 @@ def _leading(gram: np.ndarray, kept: int, count: int) -> tuple[np.ndarray, np.nd
     from scipy.linalg import eigh
 
     size, others = len(gram), min(len(gram), count) - kept
-    values, vectors = eigh(gram, subset_by_index=(size - kept, size - 1), check_finite=False)
+    with within_core_limit():  # again, since SciPy's BLAS may have loaded only now
+        values, vectors = eigh(gram, subset_by_index=(size - kept, size - 1), check_finite=False)
     rest = np.full(others, (gram.trace() - values.sum()) / others)
     return np.maximum(np.concatenate((values[::-1], rest)), 0), vectors.T[::-1]
 

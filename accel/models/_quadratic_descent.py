@@ -45,7 +45,8 @@ def descend(
     equally good it picks the one of least norm.
     """
     system, stats = factor.system, factor.system.stats
-    if factor.condition * stats.eps > max(1e-5, np.sqrt(options.tol)):
+    trusted = factor.condition * stats.eps <= max(1e-5, np.sqrt(options.tol))
+    if not trusted:
         warn(
             AccuracyWarning,
             "the terms are too nearly collinear for descent to find the coefficients; "
@@ -87,7 +88,7 @@ def descend(
         solution = replace(
             solution, offset=solution.offset + gap, intercept=solution.intercept + gap
         )
-        return Progress(solution, losses, converged)
+        return Progress(solution, losses, converged and trusted and factor.certain)
 
     zeros, losses = np.zeros_like(gradient), []
     first = tuple(

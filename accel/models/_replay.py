@@ -61,8 +61,10 @@ def _holding(model: LinearRegression, solution: Solution) -> LinearRegression:
     """A copy of `model` that predicts and prints as `solution`."""
     other = copy.copy(model)
     other._solution, other._statistics = solution, None
-    other.coef_ = solution.coef.T.reshape(to_numpy(model.coef_).shape)
-    other.intercept_ = solution.intercept.reshape(to_numpy(model.intercept_).shape)[()]
+    vars(other).update(
+        coef_=solution.coef.T.reshape(to_numpy(model.coef_).shape),
+        intercept_=solution.intercept.reshape(to_numpy(model.intercept_).shape)[()],
+    )
     return other
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from accel._errors import DataConversionWarning, InputError, warn
 from accel.backends import Array, Backend, BlockFunction, computing, namespace_of, to_numpy
+from accel.backends.cores import blas_threads, worker_count
 from accel.backends.dask_arrays import is_dask
-from accel.backends.threads import single_threaded_blas, worker_count
 from accel.models import _inputs
+from accel.models._frames import column_labels
 from accel.models._labels import distinct, encode
 
 _SAMPLE_ROWS = 63
@@ -33,7 +34,7 @@ class Rows:
         weights: np.ndarray | None = None,
         *,
         classes: np.ndarray | None = None,
-        names: np.ndarray | None = None,
+        names: list[Any] | None = None,
         flat: bool = False,
     ) -> None:
         self.backend, self.X, self.Y = backend, X, Y
@@ -104,7 +105,7 @@ class Rows:
         tall = (
             self.in_memory and not self.backend.is_gpu and self.count() > 4 * size * worker_count()
         )
-        return single_threaded_blas() if size > 16 and (size < 256 or tall) else nullcontext()
+        return blas_threads(1) if size > 16 and (size < 256 or tall) else nullcontext()
 
     def refuse_non_finite(self, first_row: int = 0) -> None:
         _inputs.refuse_non_finite(self.backend, first_row, X=self.X)
@@ -165,7 +166,8 @@ def checked_rows(
     piece: bool = False,
 ) -> Rows:
     """Rows in memory. One `piece` of several may be empty, or carry no weight."""
-    names, X = _inputs.column_names(X), _inputs.matrix(backend, X, min_rows=0 if piece else 1)
+    labels, X = column_labels(X), _inputs.matrix(backend, X, min_rows=0 if piece else 1)
+    _inputs.refuse_rounded_integers("X", X)
     count, Y, flat = X.shape[0], None, False
     if target == "labels":
         classes, Y = encode(backend, y, count, classes)
@@ -175,8 +177,9 @@ def checked_rows(
         _inputs.check_target_shape(Y.shape, count)
         flat = Y.ndim == 1
         Y = Y[:, None] if flat else Y
+        _inputs.refuse_rounded_integers("y", Y)
     weights = _inputs.sample_weights(weights, count, allow_none=piece)
-    return Rows(backend, X, Y, weights, classes=classes, names=names, flat=flat)
+    return Rows(backend, X, Y, weights, classes=classes, names=labels, flat=flat)
 
 
 def per_target(rows: Rows, values: np.ndarray) -> Array:

@@ -8,6 +8,7 @@ from accel._errors import InputError
 from accel.backends import Array, Backend, computing, namespace_of, on_host, to_numpy
 from accel.backends.numpy_backend import NUMPY
 from accel.models import _inputs
+from accel.models._labels import checked_labels, label_array, require_one_kind
 from accel.models._rows import Rows
 from accel.models._terms import middle
 
@@ -22,7 +23,7 @@ def r_squared(missed: np.ndarray, spread: np.ndarray) -> np.ndarray:
 def mean_r_squared(predicted: Array, y: Any, weights: Any) -> float:
     """R², averaged over the targets, computed where the predictions are."""
     if on_host(predicted):
-        predicted, y = to_numpy(predicted), to_numpy(y)
+        predicted, y = to_numpy(predicted), y if on_host(y) else to_numpy(y)
     with computing(fitting=True, X=predicted, y=y) as backend:
         backend = NUMPY if on_host(predicted) else backend
         y = _inputs.numeric(backend, "y", y)
@@ -40,6 +41,8 @@ def mean_r_squared(predicted: Array, y: Any, weights: Any) -> float:
             spread, centre = np.maximum(squares - sums * shift, 0), centre + shift
             if not (squares > 100 * spread).any():
                 break
+        if not np.isfinite(spread).all():
+            rows.explain_non_finite()
         return float(np.mean(r_squared(missed, spread)))
 
 
@@ -56,11 +59,13 @@ def _block_sums(
 
 def share_correct(predicted: Array, y: Any, weights: Any) -> float:
     """Labels may be text, so they are compared on the host."""
-    predicted, y = to_numpy(predicted), to_numpy(y)
+    predicted, y = to_numpy(predicted), label_array(y)
     weights = _weights_for(predicted, y, weights)
     if y.size != predicted.size:
         raise InputError(f"y has shape {y.shape}; need one label for each row")
-    return float(np.average(predicted == y.ravel(), weights=weights))
+    y = checked_labels(y.ravel(), len(predicted))
+    require_one_kind(y=y, classes_=predicted)
+    return float(np.average(predicted == y, weights=weights))
 
 
 def _weights_for(predicted: Array, y: Array, weights: Any) -> np.ndarray | None:

@@ -1,15 +1,21 @@
 """Finding the frequencies: one at a time from the periodogram, each time refined all together."""
 
+import math
+
 import numpy as np
 
+from accel.backends import Array
 from accel.models import _inputs
 from accel.models._sinusoidal_band import NYQUIST_MARGIN, Band
-from accel.models._sinusoidal_refine import MERGED, Fit, Points
+from accel.models._sinusoidal_refine import MERGED, Fit, Points, forecast_loss
 from accel.models._sinusoidal_search import Periodogram
 
 _PEAKS = 5
 _FEW_POINTS = 4096  # long shots are tried on this many
 _ROUNDS = 3
+_ALIASES = 10  # bands, each as wide as the first, that are searched on nearly even points
+_CHEAP_ALIASES = 1 << 16  # cycles
+_SIGNIFICANT = 14  # twice the log of the likelihood ratio that an alias needs: about 1,000 to 1
 _BETTER = 1 - 1e-7  # a loss must fall below this share of another to count as lower
 
 
@@ -19,9 +25,16 @@ class Finder:
     def __init__(self, points: Points, fixed: np.ndarray, band: Band, max_iter: int) -> None:
         self.points, self.fixed, self.max_iter = points, fixed, max_iter
         self.periodogram = Periodogram(points.backend, points.t, points.w, band.high)
+        self.aliases: Periodogram | None = None
+        self.top = band.high  # of the aliases that are tried
         if band.aliases_from < band.high:
             limit = self.periodogram.sampling_limit(band.aliases_from)
-            band = band._replace(high=min(band.high, limit))
+            if limit < band.high:
+                self.aliases = self.periodogram
+                if band.high < _ALIASES * limit <= _CHEAP_ALIASES:
+                    self.top = _ALIASES * limit
+                    self.aliases = Periodogram(points.backend, points.t, points.w, self.top)
+                band = band._replace(high=limit)
         self.band, self.few, count = band, points, points.t.shape[0]
         if count > _FEW_POINTS:  # drawn at random, for every k-th point would have aliases
             self.few = points.some(_inputs.generator(0).choice(count, _FEW_POINTS, replace=False))
@@ -60,7 +73,8 @@ class Finder:
     def _with_one_more(self, fit: Fit, known: float = np.inf) -> Fit:
         """The best of several starts. `known` is one that has been tried."""
         points, band = self.points, self.band
-        peaks = self.periodogram.peaks(points.residual(fit), band.low, band.high, _PEAKS)
+        residual = points.residual(fit)
+        peaks = self.periodogram.peaks(residual, band.low, band.high, _PEAKS)
         starts = [np.append(fit.cycles, peak) for peak in peaks]
         if points is not self.few:  # the weaker peaks are too dear to refine on so many
             starts = starts[:2]
@@ -70,7 +84,21 @@ class Finder:
         # Of equally good fits, such as aliases, the slowest is taken.
         least = min(each.loss for each in fits)
         equal = [each for each in fits if _BETTER * each.loss <= least + each.rounding]
-        return min(equal, key=lambda each: (not each.converged, each.cycles.sum()))
+        best = min(equal, key=lambda each: (not each.converged, each.cycles.sum()))
+        return self._better_alias(fit, residual, best) or best
+
+    def _better_alias(self, fit: Fit, residual: Array, rival: Fit) -> Fit | None:
+        """Points that are only nearly even can tell a fast wave from its slow alias. It is taken
+        if it fits so much better than `rival` that noise cannot be the cause."""
+        if self.aliases is None:
+            return None
+        points = self.points
+        dof = max(points.t.shape[0] - len(rival.linear) - len(rival.cycles), 1)
+        needed = rival.loss * math.exp(-_SIGNIFICANT / dof) - rival.rounding
+        peaks = self.aliases.peaks(residual, self.band.high, self.top, _ALIASES)
+        starts = [points.solve(np.append(fit.cycles, peak)) for peak in peaks]
+        best = self._refined(points, min(starts, key=forecast_loss))
+        return best if best.loss < needed else None
 
     def _long_shot(self, fit: Fit, rival: np.ndarray) -> list[np.ndarray]:
         """The best start among those that the periodogram underrates, for the fit so far has
@@ -96,5 +124,6 @@ class Finder:
 
     def _refined(self, points: Points, fit: Fit, held: np.ndarray | bool = False) -> Fit:
         held = held | (np.arange(len(fit.cycles)) < len(self.fixed))
-        low, high = (np.where(held, fit.cycles, x) for x in (self.band.low, self.band.high))
+        top = np.where(fit.cycles > self.band.high, self.top, self.band.high)
+        low, high = (np.where(held, fit.cycles, x) for x in (self.band.low, top))
         return points.refine(fit, low, high, self.max_iter)

@@ -109,6 +109,12 @@ class Points:
         return fit._replace(converged=False, steps=max_iter)
 
 
+def forecast_loss(fit: Fit) -> float:
+    """The loss that one more Newton step promises."""
+    unbounded = np.full(len(fit.cycles), np.inf)
+    return fit.loss - float(_newton_step(fit, -unbounded, unbounded) @ fit.descent)
+
+
 def merged(fit: Fit, free: np.ndarray) -> bool:
     """Whether a free frequency has run into another."""
     gaps = np.abs(fit.cycles[:, None] - fit.cycles) + np.eye(len(free))

@@ -58,7 +58,7 @@ class Waves:
 
 def _curve(backend: Backend, out_type: np.dtype, X: Array, *consts: Array) -> Array:
     place, polynomial, rates, phases, amplitudes = consts
-    x = backend.astype(X[:, 0], backend.float64) - place[0] - place[1]
+    x = backend.shifted(X, place[:1])[:, 0] - place[1]
     z, trend = x / place[2], polynomial[-1]
     for k in range(polynomial.shape[0] - 2, -1, -1):
         trend = trend * z + polynomial[k]

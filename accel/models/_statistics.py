@@ -9,7 +9,8 @@ import numpy as np
 from accel._errors import InputError
 from accel._stored import stored
 from accel.backends import Array, Backend
-from accel.backends.threads import on_this_thread, worker_count
+from accel.backends.cores import worker_count
+from accel.backends.threads import on_this_thread
 from accel.models._rows import Rows
 from accel.models._terms import Basis, Terms, expand, middle, power_of_two
 

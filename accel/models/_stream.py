@@ -10,7 +10,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Backend, BlockFunction, computing, to_numpy
-from accel.backends.dask_arrays import reduce_blocks, row_blocks
+from accel.backends.dask_arrays import is_dask, reduce_blocks, row_blocks
 from accel.backends.dask_cluster import map_on_cluster
 from accel.models import _inputs
 from accel.models._labels import checked_labels, distinct
@@ -49,8 +49,10 @@ class _StreamReader:
     def __init__(self, stream: Stream) -> None:
         self.pieces, self.client = stream.pieces, stream.client
         self.opening: bytes | None = None
+        self.length: int | None = None  # the rows of the first complete reading
 
     def __iter__(self) -> Iterator[Piece]:
+        length = 0
         for k, piece in enumerate(self.pieces()):
             piece = (*(piece if isinstance(piece, tuple) else (piece,)), None, None)[:3]
             if k == 0:  # a source that carries on where it stopped would silently lose rows
@@ -58,7 +60,11 @@ class _StreamReader:
                 if self.opening not in (None, opening):
                     raise InputError(_CHANGED)
                 self.opening = opening
+            length += len(piece[0]) if isinstance(piece[0], Sequence) else piece[0].shape[0]
             yield piece
+        if self.length not in (None, length):
+            raise InputError(_CHANGED)
+        self.length = length
 
     def some(self) -> Iterator[Piece]:
         """Pieces to take a sample from, best first."""
@@ -84,6 +90,7 @@ class DaskSource(Source):
             shape = np.shape(x) if x is not None else X.shape
             if not shape or abs(shape[0] - X.shape[0]) > 0:  # an unknown length is NaN, and passes
                 raise InputError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
+        y, weights = (x if x is None or is_dask(x) else to_numpy(x) for x in (y, weights))
         self.blocks = row_blocks([X, y, weights])
 
     def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:

@@ -150,6 +150,10 @@ class Basis:
         needless = terms.plain and all(1e-12 < unit < 1e12 for unit in scale.tolist())
         return cls(terms, centre.copy(), None if needless else scale, np.maximum(high, -low))
 
+    @classmethod
+    def unscaled(cls, terms: Terms, sample: np.ndarray) -> "Basis":
+        return cls(terms, np.zeros(terms.inputs), None, np.abs(sample).max(axis=0))
+
     @cached_property
     def unit(self) -> np.ndarray:
         return np.ones(self.terms.inputs) if self.scale is None else self.scale

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from accel._errors import InputError
 from accel.backends import computing, on_host, to_numpy
-from accel.models._inputs import check_matrix_shape, check_target_shape, column_names
+from accel.models._frames import column_labels, column_names
+from accel.models._inputs import check_matrix_shape, check_target_shape
 from accel.plots._labelled import short
 
 MOST_POINTS = 5000
@@ -35,7 +36,7 @@ class Sample:
         check_matrix_shape(shape)
         total, width = shape
         check_target_shape(y.shape, total)
-        model._check_columns(width, column_names(X))
+        model._check_columns(width, column_labels(X))
         known: Any = column_names(X) if names is None else names
         names = model._input_names(known)
         # At random and not by stride, which could fall in step with a period of the data.

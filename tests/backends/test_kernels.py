@@ -25,6 +25,7 @@ CALLS = {
     ),
     "hog bool": lambda: features.hog(GREY > 50, 1, (3, 3), (1, 1), "L2"),
     "hog float": lambda: features.hog(GREY / np.float32(255), 6, (3, 3), (1, 1), "L1"),
+    "hog double": lambda: features.hog(GREY // 64 / 3.3, 4, (3, 3), (1, 1)),
     "central": lambda: features.central_moments(GREY / 255, 4),
     "normalized": lambda: features.normalized_moments(GREY),
     "hu": lambda: features.hu_moments(GREY),
@@ -52,7 +53,7 @@ def call(request, monkeypatch):
 @pytest.mark.parametrize("lanes", [1, 4, 16, 64])
 def test_lanes_in_any_order(call, lanes):
     factory, spec, image, expected = call
-    kernel = factory(Ops(np.sqrt, abs, np.floor, lambda fn: fn), spec)
+    kernel = factory(Ops(np.sqrt, abs, np.floor, np.hypot, np.arctan2, lambda fn: fn), spec)
     table = np.ravel(kernel.table).astype(kernel.work_type)
     for order in (
         range(lanes),
