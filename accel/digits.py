@@ -1,14 +1,15 @@
 """A digit recogniser: the feature recipe and its model, as one estimator over images."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._background import as_ink
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend, computing, host_array, namespace_of, on_host
+from accel.core.state import Saved, State
 from accel.features import direction_histograms
 from accel.models import PCA, LeastSquaresClassifier, _inputs
 from accel.models._classifier import Classifier
@@ -30,7 +31,6 @@ def ranked_pairs(components: int, count: int, head_start: float = HEAD_START) ->
     return pairs[:, np.argsort((pairs + head_start).prod(axis=0), kind="stable")[:count]]
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class QuadraticRecipe:
     """Adds products of principal components to the histograms."""
@@ -72,7 +72,6 @@ def _with_products(
     return backend.xp.concat([backend.astype(histograms, "float32"), products.T], axis=1)
 
 
-@stored
 class DigitClassifier(Classifier):
     """Classifies images `(count, height, width)` of ink on a plain background, in any range.
 
@@ -84,9 +83,9 @@ class DigitClassifier(Classifier):
     """
 
     image_shape_: tuple[int, int]
-    histogram_options_: dict[str, Any]
-    recipe_: QuadraticRecipe
-    model_: LeastSquaresClassifier
+    histogram_options_: Annotated[dict[str, Any], Saved(derived=True)]
+    recipe_: Annotated[QuadraticRecipe, Saved(derived=True)]
+    model_: Annotated[LeastSquaresClassifier, Saved(derived=True)]
 
     def __init__(
         self,
@@ -125,6 +124,32 @@ class DigitClassifier(Classifier):
 
     def _class_scores(self, backend: Backend, X: Any) -> Array:
         return self.decision_function(X)
+
+    def _state(self) -> dict[str, Any]:
+        return self.histogram_options_ | {
+            "pca": self.recipe_.pca._to_record(resumable=False),
+            "pairs": self.recipe_.pairs,
+            "gain": self.recipe_.gain,
+            "classifier": self.model_._to_record(resumable=False),
+        }
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        pca = PCA._from_record(state.section("pca"))
+        model = LeastSquaresClassifier._from_record(state.section("classifier"))
+        state.require(pca.__sklearn_is_fitted__() and model.__sklearn_is_fitted__(), "classifier")
+        shape, grid = state.items("image_shape", int), state.items("grid", int)
+        directions, pairs = state.value("directions", int), state.array("pairs", "2 _", "i")
+        state.require(len(shape) == len(grid) == 2 and min(*shape, *grid) > 0, "image_shape")
+        state.size("inputs", math.prod(shape))
+        state.size("classes", len(model.classes_))
+        state.require(directions * math.prod(grid) == pca.n_features_in_, "grid")
+        state.require(pca.n_features_in_ + pairs.shape[1] == model.n_features_in_, "pairs")
+        state.require(np.isin(pairs, range(pca.n_components_)).all(), "pairs")
+        return {
+            "histogram_options_": {"directions": directions, "grid": tuple(grid)},
+            "recipe_": QuadraticRecipe(pca, pairs, state.value("gain", float)),
+            "model_": model,
+        }
 
     def _held_per_row(self) -> int:
         return self.model_.n_features_in_

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from accel._stored import stored
+from accel._errors import InputError
+from accel.core.state import State
 from accel.data.table_recipe import Recipe
 
 
-@stored
 @dataclass(frozen=True)
 class TableModel:
     """What `accel fit --save` writes. `model` is the estimator itself.
@@ -23,29 +23,49 @@ class TableModel:
 
     @classmethod
     def around(cls, model: Any) -> "TableModel":
-        """For an estimator that was fitted through the library, on numbers."""
+        """For an estimator that was fitted through the library."""
         from accel.data.table import GAPS, numbered
         from accel.models import NaiveBayes
 
         names, count = getattr(model, "feature_names_in_", None), model.n_features_in_
+        inputs = numbered(count) if names is None else [str(name) for name in names]
+        words: dict[int, list[str]] = {}
+        if isinstance(model, NaiveBayes):
+            model, words = model._on_codes()
         recipe = Recipe(
-            inputs=numbered(count) if names is None else [str(name) for name in names],
+            inputs=inputs,
             target="y",
-            categories={},
+            categories={inputs[k]: labels for k, labels in words.items()},
             named=names is not None,
             places=list(range(count)),
             width=count + hasattr(model, "predict"),  # a table may still have its target, last
-            gaps=list(GAPS),
+            gaps=[gap for gap in GAPS if not any(gap in labels for labels in words.values())],
             coded=isinstance(model, NaiveBayes),
         )
         return cls(model, recipe)
 
+    @classmethod
+    def _from_record(cls, record: State, model: Any) -> "TableModel":
+        recipe = Recipe.from_state(record.section("columns"))
+        try:
+            width = len(recipe.names())
+        except InputError:  # too many terms
+            width = 0
+        record.require(width == getattr(model, "n_features_in_", None), "columns")
+        return cls(model, recipe)
+
     def inputs(self, table: Any) -> np.ndarray:
         """The matrix that `model` takes, with categories and their terms spelled out."""
-        from accel.data.table_queries import queries, table_for
+        from accel.data.table import TableError
+        from accel.data.table_queries import Queries, table_for
 
-        pieces = queries(self.recipe, table_for(self.recipe, table), self.recipe.gaps)
-        return np.concatenate([np.empty((0, len(self.recipe.names()))), *(X for X, _ in pieces)])
+        try:
+            pieces = [
+                X for X, _ in Queries(self.recipe, table_for(self.recipe, table), self.recipe.gaps)
+            ]
+        except TableError as error:
+            raise InputError(error.problem) from None  # without its advice on the command's flags
+        return np.concatenate([np.empty((0, len(self.recipe.names()))), *pieces])
 
     def predict(self, table: Any, **options: Any) -> Any:
         """The estimator's prediction for each row."""

@@ -73,14 +73,14 @@ _body: Any = None  # each compiled copy of a driver sees its own function under 
 
 def _image_driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> bool:
     """Returns whether the results are finite. From unsigned pixels they always are."""
-    probe = out.dtype.type(0)
+    finite = True
     for k in range(len(images)):
         _body(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
         if _is_signed(images):
             result = _row(out, k)
             for i in range(out.shape[1]):
-                probe += result[i] - result[i]
-    return probe == 0
+                finite &= abs(result[i]) < out.dtype.type(np.inf)
+    return finite
 
 
 def _update_driver(a: Any, b: Any, c: Any, fed: Any, scalars: Any) -> None:

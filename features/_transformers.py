@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, computing, namespace_of
 from accel.backends.dask_arrays import is_dask
+from accel.core.state import State
 from accel.features._hog import hog
 from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
 from accel.features._shape import Shape, shape_features
@@ -42,6 +42,18 @@ class _ImageTransformer(Estimator):
         outputs = self._features(np.zeros((1, *shape), "uint8")).shape[1]
         self._set_fitted(math.prod(shape), names, image_shape_=shape, n_features_out_=outputs)
         return self
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        shape = state.items("image_shape", int)
+        state.require(len(shape) >= 2 and min(shape) > 0, "image_shape")
+        state.size("inputs", math.prod(shape))
+        # An empty batch shows the length of a row, and checks the options, at no cost.
+        try:
+            outputs = self._features(np.empty((0, *shape), "uint8")).shape[1]
+        except (TypeError, ValueError):
+            outputs = None
+        state.require(outputs == state.value("n_features_out", int), "n_features_out")
+        return {}
 
     def _shape_of(self, given: tuple[int, ...]) -> tuple[int, ...]:
         size = math.prod(given)
@@ -96,7 +108,6 @@ def _flat(features: Array) -> Array:
     )
 
 
-@stored
 class HOG(_ImageTransformer):
     """`hog` as a transformer. `channel_axis` counts within one image."""
 
@@ -126,7 +137,6 @@ class HOG(_ImageTransformer):
         return _flat(hog(images, **options))
 
 
-@stored
 class Moments(_ImageTransformer):
     """Moments as a transformer. `kind` is "hu", "raw", "central" or "normalized"."""
 
@@ -144,7 +154,6 @@ class Moments(_ImageTransformer):
         return _flat(kinds[self.kind](images, self.order))
 
 
-@stored
 class ShapeFeatures(_ImageTransformer):
     """`shape_features` as a transformer: arc length, enclosed area and contour count."""
 

@@ -1,9 +1,13 @@
 """The report's page and its files."""
 
 import base64
+import errno
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
+import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from accel.data import Dataset
@@ -44,3 +48,23 @@ def test_the_page_stands_alone_and_names_stay_text(mnist, tmp_path):
     for path in files:
         with Image.open(path) as picture:
             assert np.asarray(picture.convert("L")).std() > 10
+
+
+def test_a_full_disk_leaves_the_earlier_report_whole(mnist, tmp_path, monkeypatch):
+    images, labels = mnist.train_images[:60], mnist.train_labels[:60] % 2
+    study = run_study(Dataset(images[:40], labels[:40], images[40:], labels[40:]))
+    earlier = dict.fromkeys(["report.html", "samples.png"], b"earlier")
+    for name, content in earlier.items():
+        (tmp_path / name).write_bytes(content)
+    write = Path.write_bytes
+
+    def until_the_page(path, content):
+        if path.suffix == ".html":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", until_the_page)
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # drawing is slow
+    with pytest.raises(OSError, match="No space"):
+        write_report(study, tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == earlier

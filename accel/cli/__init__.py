@@ -3,6 +3,7 @@
 import atexit
 import codecs
 import gc
+import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -36,4 +37,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="accel")
 def main() -> None:
     """Classical machine learning and image features on NumPy, CuPy or JAX."""
+    threads = os.environ.get("ACCEL_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    if threads.isdecimal() and int(threads) and "polars" not in sys.modules:
+        os.environ.setdefault("POLARS_MAX_THREADS", threads)  # read when polars is imported
     atexit.register(gc.freeze)  # or Python ends by searching all that was imported for cycles

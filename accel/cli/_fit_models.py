@@ -1,13 +1,18 @@
 """Which options each model of `accel fit` takes, and the estimator that they make."""
 
+import math
 import sys
+import warnings
 from typing import Any
+
+import numpy as np
 
 from accel import models
 from accel._errors import InputError
 from accel.cli._table_options import flag
-from accel.data.table import Table
-from accel.data.table_samples import Roles, Samples
+from accel.data.table import Table, listed
+from accel.data.table_roles import Roles
+from accel.data.table_samples import Samples
 
 STREAMING = ("linear", "bayesian", "naive-bayes")
 _DESCENT = ("learning_rate", "max_iter", "textbook", "batch_size", "seed")
@@ -20,6 +25,7 @@ _OPTIONS = {
     "naive-bayes": ("bins", "prior"),
 }
 _RENAMED = {"seed": "random_state", "components": "n_components", "hidden": "hidden_layer_sizes"}
+_WEAK_C = 10.0  # a prior standard deviation of about 3 in log-odds for each one of an input
 
 
 def check(model: str, options: dict[str, Any]) -> None:
@@ -86,6 +92,28 @@ def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
         network = models.MLPRegressor if samples.classes is None else models.MLPClassifier
         params["learning_rate_init"] = params.pop("learning_rate", None)
         return network(progress=sys.stderr.isatty(), **params)
+    if model == "logistic":
+        params.setdefault("C", math.inf)
     if "periods" in params:
         params.setdefault("n_components", len(params["periods"]))
     return getattr(models, f"{model.title()}Regression")(**params)
+
+
+def fit_logistic(model: Any, samples: Samples, X: np.ndarray, y: np.ndarray) -> str | None:
+    """Fit by maximum likelihood if that has an optimum. Returns any penalty used, in words."""
+    if math.inf > model.C:
+        model.fit(X, y)
+        return f"L2 with C = {model.C:g}, on the coefficients in the table's units"
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(X, y)
+    separating = [samples.names[k] for k in model.separating_columns_]
+    if model.converged_ or (model.max_iter is not None and not separating):
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=1)
+        return None
+    model.set_params(C=_WEAK_C)._fit_standardised(X, y)
+    why = "maximum likelihood reached no optimum"
+    if separating:
+        why = f"classes are separable by {listed(separating, 5)}, so the likelihood has no maximum"
+    return f"weak L2 with C = {_WEAK_C:g}, on standardised inputs; {why}"

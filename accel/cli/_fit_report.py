@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.data.table import counted, listed
+from accel.data.table import counted, in_words, listed
 from accel.data.table_samples import Samples
 from accel.models._equation import term_names
 from accel.models._terms import Terms
@@ -16,7 +16,7 @@ _ATTRIBUTES = {
     "linear": "intercept coef intercept_stderr coef_stderr r2 residual_std rank",
     "bayesian": "intercept coef r2 degree log_evidence prior_precision noise_precision",
     "sinusoidal": "periods amplitudes phases intercept trend_coef r2 residual_std",
-    "logistic": "classes intercept coef",
+    "logistic": "classes intercept coef rank",
     "mlp": "classes",
     "naive-bayes": "classes class_prior",
 }
@@ -39,6 +39,8 @@ def summarise(
         "categories": recipe.categories,
         "samples": samples.count,
         "dropped": samples.dropped,
+        "passed_over": dict(samples.passed_over),
+        "row_names": [samples.table.names[k] for k in samples.roles.identifiers],
     }
     names = _ATTRIBUTES[kind].split()
     names += ["n_iter", "converged"] if hasattr(model, "converged_") else []
@@ -78,6 +80,8 @@ def _warn_of_rank(rank: int, terms: int, count: int) -> None:
 
 def report(result: dict[str, Any], samples: Samples, precision: int) -> str:
     blocks = [_reading(samples), [result["equation"]] if "equation" in result else []]
+    if "penalty" in result:
+        blocks[0].append(f"penalty: {result['penalty'] or 'none (maximum likelihood)'}")
     blocks += [_table(_parameters(result), precision), _quality(result, precision)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -96,6 +100,16 @@ def _reading(samples: Samples) -> list[str]:
         lines[-1] += f", after leaving out {samples.dropped:,} with gaps"
     if samples.missing:
         lines[-1] += f", with {counted(samples.missing, 'gap')} taken as unknown"
+    passed = in_words(table.passed_over)
+    if samples.totals:
+        rows = ", ".join(map(table.row_title, samples.totals[:5]))
+        more = f" and {len(samples.totals) - 5:,} more" if len(samples.totals) > 5 else ""
+        passed.append(f"totals in {rows}{more}, left out unless --keep-totals is given")
+    if passed:
+        lines.append(f"passed over: {', '.join(passed)}")
+    if roles.identifiers:
+        names = listed([table.names[k] for k in roles.identifiers])
+        lines.append(f"row names: {names}, left out unless named in --columns")
     if not recipe.coded:
         lines += [
             f"{name}: each category is compared with {labels[0]!r}"

@@ -16,7 +16,8 @@ from accel.cli._fit_report import report, summarise
 from accel.cli._shared import print_json
 from accel.cli._table_options import given, refuse_overwriting
 from accel.data.table import Reading, open_table
-from accel.data.table_samples import Roles, Samples
+from accel.data.table_roles import Roles
+from accel.data.table_samples import Samples
 from accel.models import Stream
 
 _MANY_ROWS = 500_000
@@ -32,6 +33,7 @@ class Job:
     columns: Sequence[str] = ()
     categorical: Sequence[str] = ()
     drop_missing: bool = False
+    keep_totals: bool = False
     scheduler: str | None = None
     config: Path | None = None
 
@@ -86,8 +88,13 @@ def fit_table(job: Job, outputs: Outputs) -> None:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)
         arrays = None if streamed else samples.whole()
         model = models.build(job.model, job.options, samples)
-        _fit(job, outputs, model, samples, arrays, client, drafts.get("animate"))
-        result = summarise(job.model, model, samples, arrays, outputs.precision)
+        if job.model == "logistic":
+            assert arrays is not None
+            notes = {"penalty": models.fit_logistic(model, samples, *arrays)}
+        else:
+            _fit(job, outputs, model, samples, arrays, client, drafts.get("animate"))
+            notes = {}
+        result = summarise(job.model, model, samples, arrays, outputs.precision) | notes
         shown = outputs.show and not job.descends  # a descent has had its window
         if outputs.plot or shown:
             from accel.plots import display
@@ -122,6 +129,8 @@ def _check(job: Job, outputs: Outputs) -> None:
     """Refuse what cannot succeed, before the table is read."""
     models.check(job.model, job.options)
     for name in given({"animate": outputs.animate, "trace": outputs.trace}):
+        if job.model != "linear":
+            raise InputError(f"--{name} follows the descent of a linear model, not of {job.model}")
         if not job.descends:
             how = '"regression_method": "gradient"' if job.config else "--solver gradient"
             raise InputError(f"--{name} follows the descent of a linear model; it needs {how}")
@@ -147,7 +156,7 @@ def _check(job: Job, outputs: Outputs) -> None:
 def _read(job: Job) -> Samples:
     try:
         return _samples(job)
-    except ValueError as error:
+    except InputError as error:
         if job.config is None or " --" not in str(error):
             raise
         raise InputError(
@@ -163,6 +172,7 @@ def _samples(job: Job) -> Samples:
         roles,
         job.reading.gaps,
         drop_missing=job.drop_missing,
+        keep_totals=job.keep_totals,
         classify=models.classifies(job.model, job.options, table, roles),
         takes_gaps=job.model == "naive-bayes",
         degree=1 if job.options.get("degree") == "auto" else job.options.get("degree", 1),

@@ -17,7 +17,8 @@ from accel._errors import InputError
 from accel._files import replacing
 from accel.cli._table_options import refuse_overwriting, take_reading
 from accel.data.feature_files import as_text
-from accel.data.table_queries import match_columns, queries, table_for
+from accel.data.table import in_words
+from accel.data.table_queries import Queries, table_for
 from accel.table_model import TableModel
 
 Results = dict[str, np.ndarray]
@@ -39,17 +40,30 @@ def predict_table(
         )
         reading = take_reading(options, recipe.gaps)
         table = table_for(recipe, path, reading)
-        columns, by_name = match_columns(recipe, table)
-        how = "by name" if by_name else "by place, " + ", ".join(map(table.title, columns[:20]))
+        queries = Queries(recipe, table, reading.gaps, options["skip_missing"])
+        places = ", ".join(map(table.title, queries.columns[:20]))
+        how = "by name" if queries.by_name else f"by place, {places}"
         click.echo(f"{table.source}: {table.describe()}\ninputs: matched {how}", err=True)
-        pieces = (
-            (_apply(model, X, options["probabilities"]), kept)
-            for X, kept in queries(recipe, table, reading.gaps, options["skip_missing"])
-        )
+        pieces = ((_apply(model, X, options["probabilities"]), kept) for X, kept in queries)
         (_write_json if as_json else _write_csv)(fitted, pieces, out)
+        click.echo(_account(queries), err=True)
         if draft is None:
             out.seek(0)
             shutil.copyfileobj(out, sys.stdout.buffer)
+
+
+def _account(queries: Queries) -> str:
+    """What became of the table's lines."""
+    lines = [f"rows: {queries.rows:,}"]
+    if queries.skipped:
+        lines[0] += f", of which {queries.skipped:,} have gaps and no prediction"
+    for column, count in (+queries.unknown).items():
+        lines.append(
+            f"{queries.table.title(column)}: {count:,} of a new category, taken as unknown"
+        )
+    if passed := in_words(queries.table.passed_over):
+        lines.append(f"passed over: {', '.join(passed)}")
+    return "\n".join(lines)
 
 
 def _as_table_model(model_file: Path, saved: Any) -> TableModel:

@@ -1,6 +1,7 @@
 """Options that `fit`, `run` and `predict` share."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,7 +78,14 @@ def take_reading(options: dict[str, Any], gaps: Sequence[str] | None = None) -> 
     from accel.data.table import GAPS, Reading
 
     usual = () if options.pop("no_default_na") else GAPS if gaps is None else gaps
-    more = [word.strip() for words in options.pop("na_values") for word in words.split(",")]
+    lists = options.pop("na_values")
+    more = [word.strip() for words in lists for word in words.split(",")]
+    for words in lists:
+        if re.fullmatch(r"-\d+,\d+", words):
+            raise InputError(
+                f"--na-values={words} could be one number or two; write one with a point, as in "
+                f"{words.replace(',', '.')}, or give each its own --na-values"
+            )
     said = {name: options.pop(name) for name in ("layout", "separator", "decimal", "header_line")}
     return Reading(**said, gaps=tuple(dict.fromkeys([*usual, *filter(None, more)])))
 

@@ -34,6 +34,7 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @click.option("--columns", multiple=True, metavar="LIST", help="The inputs [default: the rest].")
 @click.option("--categorical", multiple=True, metavar="LIST", help="Columns of categories.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with a gap in a column in use.")
+@click.option("--keep-totals", is_flag=True, help="Fit rows that look like totals too.")
 @shared.reading_options
 @click.option(
     "--solver",
@@ -47,7 +48,7 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @shared.descent_options
 @click.option("--batch-size", type=COUNT, metavar="N", help="Rows in a step (linear, mlp).")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [0].")
-@click.option("--C", "C", type=POSITIVE, metavar="X", help="Inverse L2 penalty (logistic).")
+@click.option("--C", "C", type=POSITIVE, metavar="X", help="Inverse L2 penalty (logistic) [none].")
 @click.option("--components", type=COUNT, metavar="N", help="How many waves (sinusoidal).")
 @click.option(
     "--periods", callback=_list_of(POSITIVE), metavar="LIST", help="Known periods (sinusoidal)."
@@ -69,6 +70,7 @@ def fit(
     columns: tuple[str, ...],
     categorical: tuple[str, ...],
     drop_missing: bool,
+    keep_totals: bool,
     scheduler: str | None,
     **options: Any,
 ) -> None:
@@ -80,5 +82,5 @@ def fit(
     from accel.cli._fitting import Job, Outputs, fit_table
 
     reading, outputs = shared.take_reading(options), Outputs.take(options)
-    choices = (target, columns, categorical, drop_missing, scheduler)
+    choices = (target, columns, categorical, drop_missing, keep_totals, scheduler)
     fit_table(Job(table, reading, model, shared.given(options), *choices), outputs)

@@ -26,8 +26,10 @@ def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options
     A table's columns are matched by name, and its predictions are printed as CSV.
     """
     from accel.digits import DigitClassifier
-    from accel.storage import load
+    from accel.storage import is_saved_model, load
 
+    if not is_saved_model(model_file) and inputs[-1].is_file() and is_saved_model(inputs[-1]):
+        raise InputError(f"{model_file} is not a model; give the model first, then its inputs")
     model = load(model_file)
     if isinstance(model, DigitClassifier):
         from accel.cli._predict_images import predict_images

@@ -54,10 +54,14 @@ def _read(config: Path) -> dict[str, Any]:
         settings = json.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{config} is not UTF-8 text; save it as JSON in UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{config} is nested too deeply; need one flat JSON object") from None
     except json.JSONDecodeError as error:
         raise InputError(
             f"{config}, line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}"
         ) from None
+    except ValueError as error:  # such as a number of thousands of digits
+        raise InputError(f"{config} cannot be read: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{config} needs one JSON object, with the keys {', '.join(_KEYS)}")
     for key in sorted(settings.keys() - _KEYS):

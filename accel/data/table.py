@@ -5,11 +5,12 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -20,9 +21,18 @@ from accel.backends.forks import refuse_after_fork
 # A table that is larger than this, as text or as Parquet's numbers, is read again at each pass.
 LARGE_BYTES = 256 << 20
 PIECE_BYTES = 8 << 20
+HEAD_LINES = 1000
 GAPS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL")
 # What R and pandas call a first column of row names that had no name of its own.
 ROW_NAME_TITLES = ("", "Unnamed: 0", "rownames", "row.names", "...1")
+
+
+class TableError(InputError):
+    """A refused table. `options` is advice for the command line, and `problem` is all the rest."""
+
+    def __init__(self, problem: str, options: str = "") -> None:
+        super().__init__(f"{problem}. {options}" if options else problem)
+        self.problem = problem
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,10 @@ class Reading:
     decimal: str | None = None
     header_line: int | None = None  # 0: there is no header
     gaps: tuple[str, ...] = GAPS
-    widths: tuple[int, ...] = ()  # the numbers of variables that a saved model can use
+    # What a saved model knows of the table that it was fitted on:
+    widths: tuple[int, ...] = ()  # the numbers of variables that it can use
+    fitted_layout: str | None = None
+    fitted_decimal: str | None = None
     empty_rows: bool = False  # a row of empty cells counts, unless it ends the file
 
 
@@ -43,6 +56,16 @@ class Piece(NamedTuple):
 
     columns: dict[int, pl.Series]
     places: np.ndarray
+
+    def only(self, kept: np.ndarray | None) -> Self:
+        if kept is None:
+            return self
+        mask = pl.Series(kept)
+        return type(self)({k: c.filter(mask) for k, c in self.columns.items()}, self.places[kept])
+
+    def slice(self, start: int, rows: int) -> Self:
+        columns = {k: column.slice(start, rows) for k, column in self.columns.items()}
+        return type(self)(columns, self.places[start : start + rows])
 
 
 class Table:
@@ -53,8 +76,16 @@ class Table:
     named = True  # the names are the file's own
     row_names: Collection[int] = ()
     text_columns: Collection[int] = ()  # those whose first rows hold mostly text
+    category_columns: Collection[int] = ()  # those that the file itself calls categorical
     layout = "samples"
+    is_text = False
     decimal = "."
+    decimal_is_known = True  # else `settle_decimal` looks at the columns in use, and at these:
+    remembered_decimal: str | None = None
+    usual_decimal = "."
+    doubtful_cell: str | None = None  # such as 1.250, if all marks were like that
+    # The lines that the latest reading took for no rows, by kind: "title", "comment" or "blank".
+    passed_over: Mapping[str, int] = MappingProxyType({})
     large = False
     titled = False  # lines above the table were left out
 
@@ -62,12 +93,33 @@ class Table:
         """Read these columns from the start. `numbers` may still come as text."""
         raise NotImplementedError
 
+    def first_cells(self, column: int) -> list[str]:
+        """A column's first rows as text."""
+        raise NotImplementedError
+
+    def may_hold_marks(self) -> bool:
+        """False if a quick look shows that no cell has a point or a comma."""
+        return True
+
+    def as_written(self, place: int, column: int) -> str | None:
+        """A cell's text, even if it is a mark for a gap. This is slow."""
+        for piece in self._verbatim().pieces([], [column]):
+            if len(found := piece.only(piece.places == place).columns[column]):
+                return str(found[0]).strip() if isinstance(found[0], str) else None
+        return None
+
+    def _verbatim(self) -> "Table":
+        return self
+
     def describe(self) -> str:
         """How the file is read, in words."""
         raise NotImplementedError
 
     def where(self, place: int, column: int) -> str:
-        return f"{self.source}, row {place}, {self.title(column)}"
+        return f"{self.source}, {self.row_title(place)}, {self.title(column)}"
+
+    def row_title(self, place: int) -> str:
+        return f"row {place}"
 
     def advice(self, place: int) -> str:
         """Another cure for text at this place, if the table was perhaps laid out wrongly."""
@@ -143,9 +195,17 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
+def in_words(passed_over: Mapping[str, int]) -> list[str]:
+    return [counted(count, f"{kind} line") for kind, count in passed_over.items() if count]
+
+
 def numbered(count: int) -> list[str]:
     """Names for columns that have none."""
     return [f"x_{k + 1}" for k in range(count)]
+
+
+def _as_words(cells: pl.Series) -> list[str]:
+    return ["" if cell is None else str(cell) for cell in cells]
 
 
 class HeldTable(Table):
@@ -154,6 +214,9 @@ class HeldTable(Table):
     def __init__(self, source: str, columns: Sequence[pl.Series], names: list[str] | None) -> None:
         self.source, self.columns = source, columns
         self.names, self.named = names or numbered(len(columns)), names is not None
+
+    def first_cells(self, column: int) -> list[str]:
+        return _as_words(self.columns[column].head(HEAD_LINES))
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
         places = np.arange(1, len(self.columns[0]) + 1)
@@ -171,6 +234,7 @@ class ParquetTable(Table):
             pandas = json.loads(pl.read_parquet_metadata(origin).get("pandas", "{}"))
         except pl.exceptions.PolarsError as error:
             raise self._damaged(error) from error
+        self._stored_at = {name: k for k, name in enumerate(schema)}
         # pandas stores its index last, where it would be taken for the target.
         self.names = sorted(schema, key=lambda name: name not in pandas.get("index_columns", ()))
         self.row_names = [
@@ -179,27 +243,39 @@ class ParquetTable(Table):
             if name.startswith("__index_level_") or (k == 0 and name in ROW_NAME_TITLES)
         ]
         self.text_columns = {k for k, n in enumerate(self.names) if not schema[n].is_numeric()}
+        # polars reads pandas' categories of numbers as plain numbers.
+        kinds = {c["field_name"]: c["pandas_type"] for c in pandas.get("columns", ())}
+        self.category_columns = {
+            k
+            for k, name in enumerate(self.names)
+            if schema[name] in (pl.Categorical, pl.Enum) or kinds.get(name) == "categorical"
+        }
         self.large = 8 * self._count * len(self.names) > LARGE_BYTES
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.source} is a damaged Parquet file: {str(error).splitlines()[0]}")
 
+    def first_cells(self, column: int) -> list[str]:
+        return _as_words(self._read([column], 0, HEAD_LINES)[0])
+
     def describe(self) -> str:
         return "Parquet, one sample per row" + "; row names left out" * bool(self.row_names)
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
-        wanted = [*numbers, *texts]
-        place = {name: k for k, name in enumerate(self._scan.collect_schema())}
-        scan = self._scan.select(pl.nth([place[self.names[k]] for k in wanted]))
+        wanted = list(dict.fromkeys([*numbers, *texts]))
         # Slices are asked for one by one, so nothing is read ahead of a slow fit.
         rows = max(1, 4 * PIECE_BYTES // (8 * len(wanted)))
         for start in range(0, self._count, rows):
-            try:
-                frame = scan.slice(start, rows).collect()
-            except pl.exceptions.PolarsError as error:
-                raise self._damaged(error) from error
-            places = start + 1 + np.arange(frame.height)
-            yield Piece(dict(zip(wanted, frame.get_columns(), strict=True)), places)
+            columns = self._read(wanted, start, rows)
+            places = start + 1 + np.arange(len(columns[0]))
+            yield Piece(dict(zip(wanted, columns, strict=True)), places)
+
+    def _read(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
+        scan = self._scan.select(pl.nth([self._stored_at[self.names[k]] for k in columns]))
+        try:
+            return scan.slice(start, rows).collect().get_columns()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._damaged(error) from error
 
 
 def open_table(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:

@@ -3,17 +3,17 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from accel._errors import InputError
-from accel.data.table import ROW_NAME_TITLES, counted
+from accel.data.table import ROW_NAME_TITLES, Reading, TableError, counted
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_LONG_LINE = 10  # times as many values as there are lines
+BLANK = " ,;\t\r\n"  # all that an empty row holds
 _NUMBER = re.compile(r"[+−-]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
 # A spreadsheet's error value in the first column is a cell, and must not vanish as a comment.
-_COMMENT = re.compile(r"\s*#(?!N/A|NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!|#{3,}[,;\t])")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z_/0]+[!?]\s*(?:[,;|\t]|$| +[-\d])|#{3,}[,;\t])")
 
 
 class Row(NamedTuple):
@@ -21,6 +21,7 @@ class Row(NamedTuple):
     cells: list[str]  # stripped, and with no empty ones at the end
     fields: int  # how many there were with those
     quoted: bool  # the first cell was in quotes
+    last_line: int  # a quoted cell may span lines
 
 
 class Shape(NamedTuple):
@@ -38,6 +39,20 @@ def is_number(cell: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return "#" in line and _COMMENT.match(line) is not None
+
+
+def kind_of_unused(line: str) -> str:
+    """What to call a line that is neither a row nor the header."""
+    return "comment" if is_comment(line) else "title" if line.strip(BLANK) else "blank"
+
+
+def row_like_comment(line: str, separator: str, width: int) -> list[str] | None:
+    """The cells of a comment that could as well be a row, as `#1002,2` could; else None."""
+    if re.match(r"\s*#[^\s#]", line):
+        for row in split([(0, line)], separator):
+            if len(row.cells) <= width <= row.fields:
+                return row.cells
+    return None
 
 
 def prepared(line: str, separator: str) -> str:
@@ -61,7 +76,8 @@ def split(lines: Sequence[tuple[int, str]], separator: str) -> list[Row]:
         for cells in reader:
             line, text = lines[taken]
             if kept := trimmed(cells):
-                rows.append(Row(line, kept, len(cells), text.lstrip().startswith('"')))
+                quoted, last = text.lstrip().startswith('"'), lines[reader.line_num - 1][0]
+                rows.append(Row(line, kept, len(cells), quoted, last))
             taken = reader.line_num
     except csv.Error:
         pass
@@ -79,36 +95,6 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> str:
         return next((mark for mark in SEPARATORS if 2 * len(rows[mark]) > len(lines)), ",")
     marks = [mark for mark in SEPARATORS if mark != " " and 2 * good[mark] >= most]
     return max(marks, key=lambda mark: sum(numbers[mark]), default=" ")
-
-
-def choose_decimal(source: str, rows: Sequence[Row], separator: str) -> str:
-    """The decimal mark. Where every mark could as well group thousands, the user must say."""
-    doubtful = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-
-    def marked() -> Iterator[tuple[int, int, str]]:
-        for row in rows:
-            for k, cell in enumerate(row.cells):
-                if ("," in cell or "." in cell) and is_number(cell):
-                    yield row.line, k, cell
-
-    marks = (
-        "," if "," in cell else "."
-        for *_, cell in marked()
-        if cell.count(".") + cell.count(",") == 1 and not doubtful.fullmatch(cell)
-    )
-    sure = Counter(islice(marks, 1000))
-    if sure:
-        return sure.most_common(1)[0][0]
-    usual = "," if separator == ";" else "."
-    for line, k, cell in marked():
-        if doubtful.fullmatch(cell) and usual not in cell:
-            mark = "," if usual == "." else "."
-            raise InputError(
-                f"{source}, line {line}, column {k + 1}: in {cell!r} the {mark!r} could mark "
-                f"decimals or thousands. For decimals pass --decimal {mark!r}; for thousands, "
-                "save the file without that mark"
-            )
-    return usual if any(marked()) else "."
 
 
 def shape_of(rows: Sequence[Row], gaps: Collection[str]) -> Shape:
@@ -201,15 +187,15 @@ def refuse_doubtful_start(source: str, rows: Sequence[Row], start: int, separato
     first, above = rows[start], rows[start - 1]
     adjacent = start and above.line == first.line - 1
     if adjacent and separator != " " and sum(map(bool, above.cells)) > 1:
-        raise InputError(
+        raise TableError(
             f"{source}, line {above.line} has {counted(len(above.cells), 'name')}, but line "
-            f"{first.line} has {counted(first.fields, 'field')}. Give each column a name, or pass "
-            f"--header-line 0 if line {above.line} is a title"
+            f"{first.line} has {counted(first.fields, 'field')}. Give each column a name",
+            f"Or pass --header-line 0 if line {above.line} is a title",
         )
     if _numbers_as_names(first, rows[start + 1 :]):
-        raise InputError(
-            f"{source}, line {first.line} could be data, or a header of numbers. Pass "
-            f"--header-line {first.line} for a header, or --header-line 0 for data"
+        raise TableError(
+            f"{source}, line {first.line} could be data, or a header of numbers",
+            f"Pass --header-line {first.line} for a header, or --header-line 0 for data",
         )
 
 
@@ -225,19 +211,30 @@ def _numbers_as_names(first: Row, below: Sequence[Row]) -> bool:
     return all(map(year, numbers)) and 2 * sum(map(bool, map(year, later))) < len(below)
 
 
-def choose_layout(source: str, lines: int, fields: int, widths: Collection[int]) -> str:
-    """With no header, the longer side is the samples, unless a saved model fits only one way."""
-    size = f"{counted(lines, 'line')} of {counted(fields, 'value')}"
-    if (fields in widths) != (lines in widths):
-        return "samples" if fields in widths else "variables"
-    if lines == fields == 1:
+def choose_layout(source: str, lines: int, fields: int, reading: Reading, named: bool) -> str:
+    """With no header, the longer side is the samples, unless a saved model fits only one way.
+
+    `named` says that each line starts with a name.
+    """
+    size, widths = f"{counted(lines, 'line')} of {counted(fields, 'value')}", reading.widths
+    if lines == fields == 1 or (fields in widths and lines not in widths):
         return "samples"
-    if lines == fields or fields in widths:
-        raise InputError(
-            f"{source} has no header and {size}, so it is ambiguous. Pass --layout samples if "
-            "each line is a sample, or --layout variables if each line is a variable"
-        )
-    return "samples" if lines > fields else "variables"
+    if not widths and lines != fields:
+        return "samples" if lines > fields else "variables"
+    if lines not in widths and lines > fields:
+        return "samples"
+    # A few rows with the wrong number of columns must not pass for a table on its side.
+    expected = named or reading.fitted_layout == "variables"
+    if widths and fields not in widths and (expected or lines == 1 or fields >= _LONG_LINE * lines):
+        return "variables"
+    needs = ""
+    if widths and fields not in widths:
+        needs = f": the model needs its {counted(widths[0], 'input')} in order"
+    raise TableError(
+        f"{source} has no header and {size}, so it is ambiguous{needs}",
+        "Pass --layout samples if each line is a sample, or --layout variables if each line is a "
+        "variable",
+    )
 
 
 def row_name_columns(names: Sequence[str]) -> list[int]:

@@ -1,6 +1,7 @@
 """The rows of a table as the inputs of a model that is already fitted."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from accel._categories import recognised
 from accel._errors import InputError
 from accel.backends.forks import refuse_after_fork
 from accel.data import table as sizes
-from accel.data.table import HeldTable, Reading, Table, counted, listed, open_table
+from accel.data.table import HeldTable, Reading, Table, TableError, counted, listed, open_table
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
+from accel.data.table_decimals import settle_decimal
 from accel.data.table_recipe import Recipe
+from accel.models._frames import is_missing
 
 
 def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Table:
@@ -23,7 +27,8 @@ def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Ta
         reading = reading or Reading(gaps=tuple(recipe.gaps))
         # Predictions are matched to rows by their order, so no row may go missing.
         widths = (len(recipe.inputs), recipe.width)
-        return open_table(source, replace(reading, widths=widths, empty_rows=True))
+        fitted: dict[str, Any] = {"fitted_layout": recipe.layout, "fitted_decimal": recipe.decimal}
+        return open_table(source, replace(reading, widths=widths, empty_rows=True, **fitted))
     if isinstance(source, Mapping) or hasattr(source, "columns"):
         keys = list(source if isinstance(source, Mapping) else source.columns)
         columns = [_series(source[key]) for key in keys]
@@ -42,8 +47,8 @@ def _series(column: Any) -> pl.Series:
     values = np.array(column, dtype=None if hasattr(column, "dtype") else object)
     if values.dtype.kind in "buif":
         return pl.Series(values)
-    absent = column.isna() if hasattr(column, "isna") else [v is None or v != v for v in values]
-    words = [str(v).lower() if isinstance(v, bool) else str(v) for v in values]
+    absent = column.isna() if hasattr(column, "isna") else map(is_missing, values)
+    words = [str(v).lower() if isinstance(v, bool | np.bool_) else str(v) for v in values]
     return pl.Series(
         [None if a else w for a, w in zip(absent, words, strict=True)], dtype=pl.String
     )
@@ -58,10 +63,12 @@ def match_columns(recipe: Recipe, table: Table) -> tuple[list[int], bool]:
         if recipe.named:
             absent = [name for name, k in zip(recipe.inputs, found, strict=True) if k is None]
             raise InputError(f"{table.source} lacks the model's {listed(absent)}. {table.menu()}")
+        _refuse_row_as_header(recipe, table)
     elif recipe.named and table.titled:
-        raise InputError(
+        raise TableError(
             f"{table.source} starts with words that are no header for its rows, read as "
-            f"{table.describe()}. Give it the header {listed(recipe.inputs)}, or see --separator"
+            f"{table.describe()}. Give it the header {listed(recipe.inputs)}",
+            "Or see --separator",
         )
     columns = table.variables
     if len(columns) == len(recipe.inputs):
@@ -75,36 +82,72 @@ def match_columns(recipe: Recipe, table: Table) -> tuple[list[int], bool]:
     )
 
 
-def queries(
-    recipe: Recipe, table: Table, gaps: Sequence[str], skip_missing: bool = False
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Pieces of `X`, each with a mask of the rows that it holds if some were skipped."""
-    columns, _ = match_columns(recipe, table)
-    known = {
-        k: recipe.categories[name]
-        for k, name in zip(columns, recipe.inputs, strict=True)
-        if name in recipe.categories
-    }
-    numbers, needed = [k for k in columns if k not in known], [] if recipe.coded else columns
-    rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(recipe.names())))
-    for whole in read_cells(table, numbers, list(known), gaps, {}):
-        if not skip_missing:
-            cure = "Fill it in, or leave such rows without a prediction with --skip-missing"
-            refuse_gaps(table, whole, needed, cure)
-        if not recipe.coded:  # naive Bayes takes a new category as missing
-            _refuse_unknown(table, whole, known)
-        for start in range(0, len(whole.places), rows):
-            part = {k: column.slice(start, rows) for k, column in whole.columns.items()}
-            cells = Cells(part, whole.places[start : start + rows])
-            kept = cells.complete(needed)
-            part = cells.only(kept).columns
-            yield recipe.matrix([part[k] for k in columns]), kept
+def _refuse_row_as_header(recipe: Recipe, table: Table) -> None:
+    categories = {label for labels in recipe.categories.values() for label in labels}
+    if table.is_text and (taken := categories.intersection(table.names)):
+        raise TableError(
+            f"{table.source} starts with {min(taken)!r}, which could be a name or a category. Give "
+            f"the table the header {listed(recipe.inputs)}",
+            "Or pass --header-line 0 if it has none",
+        )
 
 
-def _refuse_unknown(table: Table, cells: Cells, known: dict[int, list[str]]) -> None:
-    for k, categories in known.items():
-        for row in (~cells.columns[k].is_in(categories)).arg_true()[:1]:
+class Queries:
+    """A table's rows as pieces of `X`, each with a mask of the rows that it holds if some were
+    skipped."""
+
+    def __init__(
+        self, recipe: Recipe, table: Table, gaps: Sequence[str], skip_missing: bool = False
+    ) -> None:
+        self.recipe, self.table, self.gaps, self.skip_missing = recipe, table, gaps, skip_missing
+        self.columns, self.by_name = match_columns(recipe, table)
+        self.categories = {
+            k: recipe.categories[name]
+            for k, name in zip(self.columns, recipe.inputs, strict=True)
+            if name in recipe.categories
+        }
+        self.numbers = [k for k in self.columns if k not in self.categories]
+        settle_decimal(table, self.numbers, gaps)
+        self.rows = self.skipped = 0
+        # By column, the cells with a category that the fit met, and with another.
+        self.known, self.unknown = Counter[int](), Counter[int]()
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        recipe, table = self.recipe, self.table
+        needed = [] if recipe.coded else self.columns
+        rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(recipe.names())))
+        for whole in read_cells(table, self.numbers, list(self.categories), self.gaps, {}):
+            if not self.skip_missing:
+                cure = "leave such rows without a prediction with --skip-missing"
+                refuse_gaps(table, whole, needed, cure)
+            for k in self.categories:
+                whole.columns[k] = self._as_fitted(whole, k)
+            for start in range(0, len(whole.places), rows):
+                cells = whole.slice(start, rows)
+                kept = cells.complete(needed)
+                part = cells.only(kept)
+                self.rows += len(cells.places)
+                self.skipped += len(cells.places) - len(part.places)
+                yield recipe.matrix([part.columns[k] for k in self.columns]), kept
+        for k, count in self.unknown.items():
+            if count > 1 and not self.known[k]:
+                raise InputError(
+                    f"{table.source}, {table.title(k)} holds none of the categories that the model "
+                    f"was fitted on; it knows {listed(self.categories[k])}"
+                )
+
+    def _as_fitted(self, cells: Cells, column: int) -> pl.Series:
+        """Categories as the fit's table spelled them. To naive Bayes a new one is a gap."""
+        labels, categories = cells.columns[column], self.categories[column]
+        spellings = recognised(labels.drop_nulls().unique(), categories)
+        fitted = labels.replace_strict(spellings, default=None, return_dtype=pl.String)
+        new = fitted.is_null() & labels.is_not_null()
+        if new.any() and not self.recipe.coded:
+            row = new.arg_true()[0]
             raise InputError(
-                f"{table.where(cells.places[row], k)}: the model was not fitted on the category "
-                f"{cells.columns[k][row]!r}; it knows {listed(categories)}"
+                f"{self.table.where(cells.places[row], column)}: the model was not fitted on the "
+                f"category {labels[row]!r}; it knows {listed(categories)}"
             )
+        self.known[column] += fitted.count()
+        self.unknown[column] += int(new.sum())
+        return fitted

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
+from accel.core.state import State
 from accel.models._terms import MOST_TERMS, Terms
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-@stored
 @dataclass(frozen=True)
 class Recipe:
     """The columns that a model was fitted on.
@@ -39,6 +38,34 @@ class Recipe:
     coded: bool = False
     degree: int = 1
     interactions: bool = False
+    layout: str = "samples"
+    decimal: str | None = None  # the mark of a text table, if it had any
+
+    def to_state(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Recipe":
+        inputs, categories = state.items("inputs", str), state.section("categories")
+        places, width = state.items("places", int), state.value("width", int)
+        state.require(len(places) == len(inputs) and all(0 <= k < width for k in places), "places")
+        state.require(categories.values.keys() <= set(inputs), "categories")
+        state.require(state.value("degree", int) >= 1, "degree")
+        state.require(state.values.get("decimal") in (None, ".", ","), "decimal")
+        return cls(
+            inputs=inputs,
+            target=state.value("target", str),
+            categories={name: categories.items(name, str) for name in categories.values},
+            named=state.value("named", bool),
+            places=places,
+            width=width,
+            gaps=state.items("gaps", str),
+            coded=state.value("coded", bool),
+            degree=state.value("degree", int),
+            interactions=state.value("interactions", bool),
+            layout=state.value("layout", str),
+            decimal=state.values.get("decimal"),
+        )
 
     def names(self) -> list[str]:
         """What each of the model's inputs is called."""

@@ -1,53 +1,25 @@
 """The training samples in a table: which columns, checked and counted, whole or in pieces."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
+from accel._categories import meaning
 from accel._errors import InputError
 from accel.data import table as sizes
-from accel.data.table import Table, counted, folded, listed
+from accel.data.table import Piece, Table, counted, folded, listed
 from accel.data.table_cells import Cells, read_cells, refuse_gaps
+from accel.data.table_decimals import settle_decimal
 from accel.data.table_recipe import Recipe, codes
+from accel.data.table_roles import Roles
+from accel.data.table_totals import TotalsFinder
 from accel.models._terms import Terms
 
 MOST_CATEGORIES = 1000
 _SAMPLE_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What each column is for."""
-
-    target: int
-    inputs: list[int]
-    categorical: list[int]  # may hold the target
-
-    @classmethod
-    def choose(
-        cls, table: Table, target: str | None, columns: Sequence[str], categorical: Sequence[str]
-    ) -> "Roles":
-        """By default the last column is the target, and the others are the inputs."""
-        targets = table.variables[-1:] if target is None else table.select("--target", [target])
-        if len(targets) != 1:
-            raise InputError(f"--target names {len(targets)} columns; need one")
-        kinds = table.select("--categorical", categorical)
-        chosen = table.select("--columns", columns) if columns else table.variables
-        inputs = [k for k in dict.fromkeys([*chosen, *kinds]) if k != targets[0]]
-        if not inputs:
-            cure = (
-                "Name other columns in --columns, or another --target"
-                if columns
-                else f"It was read as {table.describe()}; see --separator and --layout"
-            )
-            raise InputError(f"{table.source} has no input beside the target. {cure}")
-        if len(set(table.names)) < len(table.names):
-            for k in [*inputs, *targets]:
-                table.called(table.names[k])  # refuses a name that two columns share
-        return cls(targets[0], inputs, kinds)
 
 
 class Samples:
@@ -63,6 +35,7 @@ class Samples:
         gaps: Sequence[str],
         *,
         drop_missing: bool = False,
+        keep_totals: bool = False,
         classify: bool = False,
         takes_gaps: bool = False,
         degree: int = 1,
@@ -77,10 +50,16 @@ class Samples:
         self._numbers = [k for k in used if k not in labelled]
         self._texts = [k for k in used if k in labelled]
         self._needed = [roles.target] if takes_gaps and not drop_missing else used
-        self.count = self.dropped = self.missing = 0
-        self._held: list[Cells] = []
-        self._step = 1  # of a large table, every so-manyth row is held
-        found = self._survey()
+        settle_decimal(table, self._numbers, gaps)
+        self.totals: list[int] = []  # the places of rows that sum up the others
+        finder = None if keep_totals or not self._numbers else TotalsFinder(table, self._numbers)
+        found = self._survey(finder)
+        if finder is not None:
+            self.totals = finder.places()
+            if self.totals != finder.set_aside:
+                found = self._survey(None)
+        self._check_survey(found)
+        self.passed_over = +Counter({**table.passed_over, "totals": len(self.totals)})
         self.classes = self._classes(found.pop(roles.target)) if classify else None
         expands = bool(found) and not takes_gaps
         self.recipe = Recipe(
@@ -94,6 +73,8 @@ class Samples:
             coded=takes_gaps,
             degree=degree if expands else 1,
             interactions=interactions and expands,
+            layout=table.layout,
+            decimal=table.decimal if table.decimal_is_known and table.is_text else None,
         )
         self.names = self.recipe.names()
         for k, labels in found.items():
@@ -104,7 +85,7 @@ class Samples:
                 )
         self.large = table.large or 8 * self.count * len(self.names) > 4 * sizes.LARGE_BYTES
 
-    def _read(self) -> Iterator[tuple[Cells, int]]:
+    def _read(self, finder: TotalsFinder | None = None) -> Iterator[tuple[Cells, int]]:
         """Each piece, and how many of its rows were dropped."""
         leave = "For a column of text, leave it out with --columns or name it in --categorical"
         cures = dict.fromkeys(self.roles.inputs, leave)
@@ -112,16 +93,30 @@ class Samples:
             "This column is the target: choose another with --target, or for classes use "
             "--model logistic"
         )
-        for cells in read_cells(self.table, self._numbers, self._texts, self._gaps, cures):
+        pieces: Iterable[Piece]
+        if finder is not None:
+            pieces = self.table.pieces(self._numbers, [*self._texts, *finder.label_columns])
+            pieces = finder.sifted(pieces)
+        else:
+            pieces = map(self._without_totals, self.table.pieces(self._numbers, self._texts))
+        for cells in read_cells(self.table, self._numbers, self._texts, self._gaps, cures, pieces):
+            if finder is not None:
+                finder.add(cells)
             if not self._drop:
-                cure = "Fill it in, or leave out rows with gaps with --drop-missing"
+                cure = "leave out rows with gaps with --drop-missing"
                 refuse_gaps(self.table, cells, self._needed, cure)
             kept = cells.only(cells.complete(self._needed))
             yield kept, len(cells.places) - len(kept.places)
 
-    def _survey(self) -> dict[int, list[str]]:
+    def _without_totals(self, piece: Piece) -> Piece:
+        return piece.only(~np.isin(piece.places, self.totals)) if self.totals else piece
+
+    def _survey(self, finder: TotalsFinder | None) -> dict[int, list[str]]:
+        self.count = self.dropped = self.missing = 0
+        self._held: list[Cells] = []
+        self._step = 1  # of a large table, every so-manyth row is held
         found: dict[int, set[str]] = {k: set() for k in self._texts}
-        for cells, dropped in self._read():
+        for cells, dropped in self._read(finder):
             self.dropped += dropped
             self.missing += sum(column.null_count() for column in cells.columns.values())
             for k, labels in found.items():
@@ -133,18 +128,20 @@ class Samples:
                     )
             self._hold(cells)
             self.count += len(cells.places)
+        return {k: _in_order(labels) for k, labels in found.items()}
+
+    def _check_survey(self, found: dict[int, list[str]]) -> None:
         if not self.count:
             why = f": each of its {counted(self.dropped, 'row')} has a gap" * bool(self.dropped)
             raise InputError(f"{self.table.source} has no rows to fit{why}")
         for k, labels in found.items():
             self._warn_of_twins(k, labels)
-        return {k: _in_order(labels) for k, labels in found.items()}
 
-    def _warn_of_twins(self, column: int, labels: set[str]) -> None:
+    def _warn_of_twins(self, column: int, labels: list[str]) -> None:
         """`aa` and `Aa` can be two things, so they are not merged; but often they are a slip."""
-        seen: dict[str, str] = {}
+        seen: dict[object, str] = {}
         for label in sorted(labels):
-            if (twin := seen.setdefault(folded(label).rstrip("."), label)) != label:
+            if (twin := seen.setdefault(meaning(folded(label).rstrip(".")), label)) != label:
                 warnings.warn(
                     f"{self.table.source}, {self.table.title(column)}: {twin!r} and {label!r} "
                     "count as two categories; spell them alike if they are one",
@@ -191,7 +188,7 @@ class Samples:
         rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(self.names)))
         for cells in self._cells():
             for start in range(0, len(cells.places), rows):
-                yield self._arrays([{k: c.slice(start, rows) for k, c in cells.columns.items()}])
+                yield self._arrays([cells.slice(start, rows).columns])
 
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
         return self._arrays([cells.columns for cells in self._cells()])

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from accel._errors import InputError
 from accel.data import table_layout as layouts
-from accel.data.table import Reading, Table
+from accel.data.table import HEAD_LINES, Reading, Table
+from accel.data.table_decimals import sure_mark
 from accel.data.table_layout import Row, Shape, is_number
-from accel.data.table_lines import SampleLines, TextFile, VariableLines
+from accel.data.table_lines import SampleLines, Spelling, TextFile, VariableLines
 
-_HEAD_LINES = 1000
 _HEAD_CHARACTERS = 1 << 18
 LONGEST_ROW = 1 << 20  # characters; a longer line can only be a variable
 
@@ -18,7 +18,7 @@ LONGEST_ROW = 1 << 20  # characters; a longer line can only be a variable
 def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
     file, source = TextFile(path, content), str(path)
     head, separator = _head(file, reading)
-    separator = separator or layouts.choose_separator(head)
+    separator = separator or _separator(head, reading)
     if long := [(line, text) for line, text in head if len(text) > LONGEST_ROW]:
         if reading.layout == "samples" or reading.header_line:
             raise InputError(
@@ -34,24 +34,52 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
     start = layouts.first_of_data(rows, shape) if header is None else header[0]
     if start == len(rows):
         raise InputError(f"{path} has a header but no rows of data")
-    decimal = reading.decimal or layouts.choose_decimal(source, rows[start:], separator)
+    decimal = sure_mark(cell for row in rows[start:] for cell in row.cells)
     layout = "samples" if header else "variables" if long else reading.layout
     if layout is None:
         lines = sum(
             1 for _ in islice(file.content_lines(rows[start].line), _enough(shape, reading))
         )
         labelled = layouts.labelled(rows[start:], reading.gaps) and lines < shape.width
-        layout = layouts.choose_layout(source, lines, shape.width - labelled, reading.widths)
+        layout = layouts.choose_layout(source, lines, shape.width - labelled, reading, labelled)
     if layout == "variables":
-        return VariableLines(file, rows[start:], separator, decimal, reading, titled=start > 0)
+        return VariableLines(file, rows[start:], Spelling(separator, reading, start > 0, decimal))
     if header is None and reading.header_line is None:
         layouts.refuse_doubtful_start(source, rows, start, separator)
     names = None if header is None else header[1]
-    titled = start > (header is not None)
-    line = rows[start].line
-    if header and start:  # lines right under the header that look like comments may be rows
-        line = 1 + max(number for number, _ in head if number < line)
-    return SampleLines(file, rows[start], line, names, shape, separator, decimal, reading, titled)
+    spelling = Spelling(separator, reading, start > (header is not None), decimal)
+    if header and start:
+        header_lines = range(rows[start - 1].line, rows[start - 1].last_line + 1)
+        line = header_lines.stop
+    elif header:  # it is a comment
+        line = (reading.header_line or rows[0].line - 1) + 1
+        header_lines = range(line - 1, line)
+    else:
+        header_lines, line = range(0), _first_line(file, rows, start, shape, spelling)
+    return SampleLines(file, rows[start:], line, header_lines, names, shape, spelling)
+
+
+def _first_line(
+    file: TextFile, rows: list[Row], start: int, shape: Shape, spelling: Spelling
+) -> int:
+    """Where the rows of a table with no header begin. The first may be empty, or start with #."""
+    after = rows[start - 1].last_line if start else 0
+    for number, text, _ in islice(file.lines(), after, rows[start].line - 1):
+        cells = layouts.row_like_comment(text, spelling.separator, shape.width) or []
+        is_empty_row = bool(text.strip()) and not text.strip(layouts.BLANK + '"')
+        if any(map(is_number, cells)) or (is_empty_row and not spelling.titled):
+            return number
+    return rows[start].line
+
+
+def _separator(head: list[tuple[int, str]], reading: Reading) -> str:
+    separator = layouts.choose_separator(head)
+    if separator == "," and "," in (reading.decimal, reading.fitted_decimal):
+        cells = [text.strip() for _, text in head]
+        has_header = bool(cells) and "," not in cells[0]
+        if all(cell.count(",") < 2 and is_number(cell) for cell in cells[has_header:]):
+            return ";"  # a single column, with decimal commas
+    return separator
 
 
 def _enough(shape: Shape, reading: Reading) -> int:
@@ -69,7 +97,7 @@ def _head(file: TextFile, reading: Reading) -> tuple[list[tuple[int, str]], str 
             continue
         head.append((number, text))
         size += len(text)
-        full = len(head) == _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) > 4)
+        full = len(head) == HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) > 4)
         if full or len(text) > LONGEST_ROW:
             break
     return head, separator

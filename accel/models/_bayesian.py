@@ -1,12 +1,12 @@
 """`BayesianRegression`: options, the choice of degree, fitted attributes."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._errors import AccuracyWarning, InputError, warn
-from accel._stored import stored
 from accel.backends import Array, computing
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models._bayesian_design import Design
 from accel.models._bayesian_evidence import Optimum, Precisions
@@ -26,7 +26,6 @@ _AUTO_TERMS = 500
 _TIE = 1e-6  # in log evidence; the lower degree then wins
 
 
-@stored
 class BayesianRegression(PolynomialRegressor):
     """A line or a polynomial with a Gaussian prior on its weights, and error bars on predictions.
 
@@ -48,9 +47,9 @@ class BayesianRegression(PolynomialRegressor):
     `degrees_` that were tried.
     """
 
-    coef_: Array
-    intercept_: Array
-    sigma_: Array
+    coef_: Annotated[Array, Saved("terms")]
+    intercept_: Annotated[Array, Saved("")]
+    sigma_: Annotated[Array, Saved("terms terms")]
     prior_: str
     prior_precision_: float
     noise_precision_: float
@@ -58,8 +57,7 @@ class BayesianRegression(PolynomialRegressor):
     degree_: int
     degrees_: list[int]
     log_evidences_: list[float]
-    r2_: Array
-    _solution: Solution
+    r2_: Annotated[Array, Saved("")]
     _band: Band
     _statistics: Statistics | None
 
@@ -111,6 +109,21 @@ class BayesianRegression(PolynomialRegressor):
             X = self._query(backend, X)
             mean = self._solution.predict(backend, X)[:, 0]
             return (mean, self._band.std(backend, X)) if return_std else mean
+
+    def _state(self) -> dict[str, Any]:
+        return {"polynomial": self._solution.to_state(), "band": self._band.to_state()}
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        return None if self._statistics is None else self._statistics.to_state()
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        state.size("targets", 1)
+        solution = Solution.from_state(state.section("polynomial"))
+        return {
+            "_fitted_solution": solution,
+            "_band": Band.from_state(state.section("band"), solution.basis),
+            "_statistics": resume and Statistics.from_state(resume),
+        }
 
     def _problem(self, rows: Rows) -> tuple[Terms, bool]:
         """The terms of the highest degree to try, and whether there is an intercept."""
@@ -209,7 +222,7 @@ class BayesianRegression(PolynomialRegressor):
             degrees_=list(evidences),
             log_evidences_=list(evidences.values()),
             r2_=per_target(rows, r_squared(np.minimum(posterior.missed, squares), squares)),
-            _solution=posterior.solution,
+            _fitted_solution=posterior.solution,
             _band=posterior.band,
             _statistics=stats,
         )

@@ -60,7 +60,7 @@ class Design:
         place = {term: k for k, term in enumerate(self.basis.terms.monomials())}
         wanted = [place[term] for term in terms.monomials()]
         columns = np.empty(terms.size, "intp")
-        columns[_places_in_basis(terms)] = _places_in_basis(self.basis.terms)[wanted]
+        columns[terms.places_in_basis()] = self.basis.terms.places_in_basis()[wanted]
         both = np.column_stack([self.matrix[:, columns], self.target])
         both = np.asarray(np.linalg.qr(both, mode="r"))
         both = np.pad(both, ((0, terms.size + 1 - len(both)), (0, 0)))
@@ -90,7 +90,7 @@ class Design:
         """Column k, in the basis: the term that `coef_[k]` multiplies."""
         terms, unit = self.basis.terms, self.basis.unit
         change = _multiplied_out(Basis(terms, -self.basis.centre / unit, 1 / unit))
-        return change[:, _places_in_basis(terms)]
+        return change[:, terms.places_in_basis()]
 
 
 def _rounding_squares(system: System, parts: np.ndarray, exact: bool) -> float:
@@ -102,23 +102,17 @@ def _rounding_squares(system: System, parts: np.ndarray, exact: bool) -> float:
     return least or stats.weight * EPS**2
 
 
-def _places_in_basis(terms: Terms) -> np.ndarray:
-    """Where the basis has each term of `coef_`."""
-    order = np.arange(terms.size, dtype="float64")[:, None]
-    return Basis(terms, np.zeros(terms.inputs), None).to_caller(order)[:, 0].astype("intp")
-
-
 def _multiplied_out(basis: Basis) -> np.ndarray:
     """Column k is the basis's term k, less its constant, in the same terms of its inputs."""
     change = np.empty((basis.terms.size,) * 2)
-    change[_places_in_basis(basis.terms)] = basis.to_caller(np.eye(basis.terms.size))
+    change[basis.terms.places_in_basis()] = basis.to_caller(np.eye(basis.terms.size))
     return change
 
 
 def _chebyshev(terms: Terms) -> np.ndarray:
     """Column k, less its constant: the term of `coef_[k]` with T_p(x) for each power x^p."""
     monomials = terms.monomials()
-    place = dict(zip(monomials, _places_in_basis(terms), strict=True))
+    place = dict(zip(monomials, terms.places_in_basis(), strict=True))
     series = [np.polynomial.chebyshev.cheb2poly(row) for row in np.eye(terms.degree + 1)]
     matrix = np.zeros((terms.size,) * 2)
     for column, term in enumerate(monomials):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._bayesian_design import Design, decompose
 from accel.models._bayesian_evidence import Evidence, Optimum, Precisions
 from accel.models._estimator import map_rows
@@ -16,7 +16,6 @@ from accel.models._statistics import EPS, Statistics
 from accel.models._terms import Basis, expand
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Band:
     """A new target's variance is `noise² * (base + |(basis terms - mean) @ root|²)`.
@@ -31,6 +30,15 @@ class Band:
     base: float  # the noise's share, and the intercept's
     noise: float
     prior: np.ndarray | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "basis"}
+
+    @classmethod
+    def from_state(cls, state: State, basis: Basis) -> "Band":
+        mean, root = state.array("mean", "terms"), state.array("root", "terms _")
+        base, noise = state.value("base", float), state.value("noise", float)
+        return cls(basis, mean, root, base, noise, state.optional_array("prior", "terms"))
 
     def std(self, backend: Backend, X: Array) -> Array:
         basis, dtype = self.basis, backend.dtype_of(X)

@@ -1,7 +1,7 @@
 """What classifiers share: from a score for each class to a label."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from accel.backends import Array, Backend, computing, on_host, to_numpy
 from accel.backends.base import spans_of
 from accel.backends.cores import worker_count
 from accel.backends.numpy_backend import NUMPY
+from accel.core.state import LABELS, Saved
 from accel.models._estimator import Estimator
 from accel.models._scores import share_correct
 
@@ -17,7 +18,9 @@ _LEAST_PIECE = 2048  # rows for each worker
 
 
 class Classifier(Estimator):
-    classes_: np.ndarray  # always on the host: labels may be text
+    classes_: Annotated[
+        np.ndarray, Saved("classes", LABELS)
+    ]  # always on the host: labels may be text
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         """One score for each row and class; the highest wins."""

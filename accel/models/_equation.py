@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from accel.models import _inputs
+from accel.models._coefficients import PolynomialModel
 from accel.models._estimator import Regressor
 from accel.models._solution import Solution
 from accel.models._statistics import EPS, Statistics
@@ -110,10 +111,9 @@ def equation_text(
     )
 
 
-class PolynomialRegressor(Regressor):
+class PolynomialRegressor(PolynomialModel, Regressor):
     """A regressor whose fit is a polynomial, which it can write out."""
 
-    _solution: Solution
     _statistics: Statistics | None
 
     def terms(self, names: Sequence[str] | None = None) -> list[str]:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial, wraps
 from types import FunctionType
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from accel.backends import (
     on_host,
 )
 from accel.backends.dask_arrays import is_dask, map_lazily
+from accel.core.state import Saved, State, unpacked
 from accel.models._frames import as_names, column_labels
 from accel.models._inputs import matrix, refuse_non_finite
 from accel.models._scores import mean_r_squared
@@ -84,33 +85,25 @@ def _adopt_private_methods(cls: type) -> None:
                 setattr(cls, name, own)
 
 
-_ASSIGNABLE = ("classes_", "feature_names_in_")  # predictions read these, so a new value holds
+def _read_declared(cls: type) -> dict[str, Any]:
+    """The fitted attributes that a class declares, with their annotations."""
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        hints |= inspect.get_annotations(base, eval_str=True)
+    return {name: hint for name, hint in hints.items() if name[-1] == "_" != name[0]}
 
 
-def _read_declared(cls: type) -> set[str]:
-    ours = (base for base in cls.__mro__ if base.__module__.startswith("accel."))
-    return {name for base in ours for name in inspect.get_annotations(base)}
-
-
-_declared: Callable[[type], set[str]] = cache(_read_declared)
-
-
-def _read_only(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Lock the fitted NumPy arrays, since predictions would not follow a change to them."""
-    for name, value in attributes.items():
-        if name[-1] == "_" and name not in _ASSIGNABLE:
-            for array in value if isinstance(value, tuple) else (value,):
-                if isinstance(array, np.ndarray):
-                    array.setflags(write=False)
-    return attributes
+_declared: Callable[[type], dict[str, Any]] = cache(_read_declared)
 
 
 class Estimator:
     """A constructor only stores its options. `fit` sets attributes whose names end in `_`."""
 
     n_features_in_: int
-    feature_names_in_: np.ndarray
+    feature_names_in_: Annotated[np.ndarray, Saved("inputs", "OU", optional=True)]
 
+    # The fitted attributes that predictions read, so that a new value takes effect.
+    _assignable: tuple[str, ...] = ("classes_", "feature_names_in_")
     _unnamed_columns: list[Any] | None = None  # a training frame's labels, if none was text
 
     def __init_subclass__(cls) -> None:
@@ -120,7 +113,7 @@ class Estimator:
             setattr(cls, name, _row_by_row(vars(cls)[name]))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[-1] == "_" and name not in _ASSIGNABLE and name in _declared(type(self)):
+        if name[-1] == "_" and name not in self._assignable and name in _declared(type(self)):
             raise AttributeError(
                 f"{name} is a result of fit, and predictions would not follow a new value; "
                 "work on a copy of it"
@@ -128,7 +121,7 @@ class Estimator:
         object.__setattr__(self, name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_read_only(state))
+        vars(self).update(self._read_only(state))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's options, by name."""
@@ -163,17 +156,74 @@ class Estimator:
         """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
         for stale in [name for name in vars(self) if name[-1] == "_" and name not in attributes]:
             delattr(self, stale)
-        vars(self).update(_read_only(attributes), n_features_in_=width)
+        vars(self).update(self._read_only(attributes), n_features_in_=width)
         vars(self).pop("_unnamed_columns", None)
         if (names := as_names(labels)) is not None:
             self.feature_names_in_ = names
         elif labels is not None and all(isinstance(label, int | float | tuple) for label in labels):
             self._unnamed_columns = labels
 
+    def _read_only(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Lock the fitted NumPy arrays, since predictions would not follow a change to them."""
+        for name, value in attributes.items():
+            if name[-1] == "_" and name not in self._assignable:
+                for array in value if isinstance(value, tuple) else (value,):
+                    if isinstance(array, np.ndarray):
+                        array.setflags(write=False)
+        return attributes
+
     def _column_labels(self) -> list[Any] | None:
         """What `_set_fitted` takes to leave the columns as they are."""
         names = getattr(self, "feature_names_in_", None)
         return self._unnamed_columns if names is None else list(names)
+
+    def _state(self) -> dict[str, Any]:
+        """What must be saved besides the fitted attributes, as plain values and arrays."""
+        return {}
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        """The same for what only `partial_fit` needs."""
+        return None
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        """The attributes that those two stand for."""
+        return {}
+
+    def _to_record(self, resumable: bool) -> dict[str, Any]:
+        record = {"options": self.get_params()}
+        if not self.__sklearn_is_fitted__():
+            return record
+        state = {
+            name[:-1]: getattr(self, name)
+            for name, hint in _declared(type(self)).items()
+            if hasattr(self, name) and not unpacked(hint)[1].derived
+        }
+        state |= {"column_labels": self._unnamed_columns} | self._state()
+        return record | {"state": state, "resume": self._resume_state() if resumable else None}
+
+    @classmethod
+    def _from_record(cls, record: State) -> Self:
+        options = record.section("options").values
+        record.require(options.keys() <= _defaults(cls).keys(), "options")
+        model = cls(**options)  # options that are newer than the file keep their defaults
+        if "state" not in record:
+            return model
+        state = State(record.values["state"])
+        width = state.size("inputs", state.value("n_features_in", int))
+        state.require(width > 0, "n_features_in")
+        attributes = {
+            name: state.attribute(name[:-1], hint)
+            for name, hint in _declared(cls).items()
+            if not (saved := unpacked(hint)[1]).derived
+            and (name[:-1] in state.values or not saved.optional)
+        }
+        resume = (
+            State(record.values["resume"], "resume", state.sizes) if "resume" in record else None
+        )
+        if "column_labels" in state:
+            attributes["_unnamed_columns"] = state.items("column_labels", object)
+        vars(model).update(model._read_only(attributes | model._restore(state, resume)))
+        return model
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._errors import AccuracyWarning, warn
-from accel._stored import stored
 from accel.backends import Array, Backend, computing
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models._batch_descent import descend_in_batches
 from accel.models._classifier import Classifier
+from accel.models._coefficients import PolynomialModel
 from accel.models._equation import PolynomialRegressor
-from accel.models._estimator import Estimator
 from accel.models._factor import Factor, System, cholesky, factorise
 from accel.models._normal import residual_squares, solve_normal, unit_errors
 from accel.models._quadratic_descent import DescentOptions, Progress, descend
@@ -30,13 +30,14 @@ _MANY_INPUTS = 256
 _FULL_BATCH_LIMITS, _MINI_BATCH_LIMITS = (100_000, 1e-20), (10_000, 1e-4)  # max_iter and tol
 
 
-class _LeastSquares(Estimator):
-    coef_: Array
-    intercept_: Array
+class _LeastSquares(PolynomialModel):
+    coef_: Annotated[Array, Saved("targets? terms")]
+    intercept_: Annotated[Array, Saved("targets?")]
+    rank_: Annotated[int | None, Saved(optional=True)]
+    loss_curve_: Annotated[list[float], Saved(optional=True)]
     n_iter_: int
-    converged_: bool
+    converged_: Annotated[bool, Saved(optional=True)]
     _target: str
-    _solution: Solution
     _statistics: Statistics | None
     _flat: bool
 
@@ -75,7 +76,7 @@ class _LeastSquares(Estimator):
             raise AttributeError("loss_curve_ is set by a fit with solver='gradient'")
         return vars(self).pop("_losses")[: self.n_iter_]
 
-    loss_curve_ = cached_property(_own_losses)
+    loss_curve_ = cached_property(_own_losses)  # type: ignore[assignment, no-redef]
 
     def fit(
         self,
@@ -133,6 +134,20 @@ class _LeastSquares(Estimator):
             else:
                 self._keep_solved(rows, factor, *solve_normal(factor, None))
         return self
+
+    def _state(self) -> dict[str, Any]:
+        return {"polynomial": self._solution.to_state(), "one_target": self._flat}
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        return None if self._statistics is None else self._statistics.to_state()
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        state.size("targets", state.sizes.get("classes", state.sizes.get("targets", 1)))
+        return {
+            "_fitted_solution": Solution.from_state(state.section("polynomial")),
+            "_flat": state.value("one_target", bool),
+            "_statistics": resume and Statistics.from_state(resume),
+        }
 
     def _problem(self, rows: Rows) -> tuple[Terms, float, bool]:
         _inputs.choice("solver", self.solver, "normal", "gradient")
@@ -232,14 +247,13 @@ class _LeastSquares(Estimator):
             rows.names,
             coef_=per_target(rows, solution.coef.T),
             intercept_=per_target(rows, solution.intercept),
-            _solution=solution,
+            _fitted_solution=solution,
             _statistics=stats,
             _flat=rows.flat,
             **attributes,
         )
 
 
-@stored
 class LinearRegression(_LeastSquares, PolynomialRegressor):
     """Least squares, for a line or a polynomial, with one target or many.
 
@@ -262,11 +276,10 @@ class LinearRegression(_LeastSquares, PolynomialRegressor):
     """
 
     _target = "numbers"
-    rank_: int | None
-    r2_: Array
-    residual_std_: Array
-    coef_stderr_: Array
-    intercept_stderr_: Array
+    r2_: Annotated[Array, Saved("targets?", optional=True)]
+    residual_std_: Annotated[Array, Saved("targets?", optional=True)]
+    coef_stderr_: Annotated[Array, Saved("targets? terms", optional=True)]
+    intercept_stderr_: Annotated[Array, Saved("targets?", optional=True)]
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows: the result is that of one `fit` on all the rows so far."""
@@ -308,7 +321,6 @@ class LinearRegression(_LeastSquares, PolynomialRegressor):
         return tags
 
 
-@stored
 class LeastSquaresClassifier(_LeastSquares, Classifier):
     """Least squares on one-hot targets; the class with the highest fitted value wins.
 

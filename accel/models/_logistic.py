@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._errors import AccuracyWarning, ConvergenceWarning, InputError, warn
-from accel._stored import stored
 from accel.backends import Array, Backend, to_numpy
 from accel.backends.cores import blas_threads
+from accel.core.state import Saved, State
 from accel.models import _inputs
+from accel.models._coefficients import PolynomialModel
 from accel.models._columns import uploaded
 from accel.models._descent import warn_unconverged
 from accel.models._frames import as_names
@@ -25,7 +26,7 @@ from accel.models._logistic_separation import (
 )
 from accel.models._minimise import LBFGS, Minimum, Newton, minimise
 from accel.models._rows import Rows, require_in_memory, require_two_classes, training_rows
-from accel.models._softmax import LogitClassifier
+from accel.models._softmax import LogitClassifier, logit_count
 from accel.models._solution import Solution
 from accel.models._terms import Basis
 
@@ -38,8 +39,7 @@ _POLISH_STEPS = 100
 _NO_COLUMNS = np.zeros(0, "int64")
 
 
-@stored
-class LogisticRegression(LogitClassifier):
+class LogisticRegression(PolynomialModel, LogitClassifier):
     """Logistic regression, binary or multinomial. The inputs need no scaling.
 
     Minimises `C * sum(sample_weight * cross-entropy) + |coef_|**2 / 2`, as scikit-learn does.
@@ -57,14 +57,13 @@ class LogisticRegression(LogitClassifier):
     and for `C=inf`, `rank_` and `separating_columns_`.
     """
 
-    coef_: Array
-    intercept_: Array
+    coef_: Annotated[Array, Saved("targets terms")]
+    intercept_: Annotated[Array, Saved("targets")]
     loss_curve_: list[float]
     n_iter_: int
     converged_: bool
-    separating_columns_: np.ndarray
-    rank_: int | None
-    _solution: Solution
+    separating_columns_: Annotated[np.ndarray, Saved("_", "i", optional=True)]
+    rank_: Annotated[int | None, Saved(optional=True)]
 
     def __init__(
         self,
@@ -118,7 +117,7 @@ class LogisticRegression(LogitClassifier):
                 converged_=found.converged,
                 separating_columns_=separating,
                 rank_=frame.turn.shape[1] if unpenalised and frame.turn.ndim == 2 else None,
-                _solution=solution,
+                _fitted_solution=solution,
             )
         return self
 
@@ -126,7 +125,7 @@ class LogisticRegression(LogitClassifier):
         """The solver (where "auto" is left, L-BFGS), its frame, and which inputs are wild."""
         if np.count_nonzero(frame.priors > 1e-14) < 2:
             raise InputError("only 1 class has any weight; a classifier needs two or more")
-        unknowns = (1 if rows.targets == 2 else rows.targets) * (1 + frame.turn.shape[-1])
+        unknowns = logit_count(rows.targets) * (1 + frame.turn.shape[-1])
         if self.solver == "newton" and unknowns > _MOST_FOR_NEWTON:
             raise InputError(
                 f"solver='newton' would have {unknowns:,} unknowns; the limit is "
@@ -203,9 +202,20 @@ class LogisticRegression(LogitClassifier):
         spread = np.where(spread > 1e-15 * np.abs(X).max(axis=0), spread, 1)
         fitted = self.fit(X / spread, y)._solution
         basis = Basis(fitted.basis.terms, fitted.basis.centre * spread, fitted.basis.unit * spread)
-        self._solution = Solution.of(basis, fitted.weights, fitted.offset, fitted.spread)
-        vars(self).update(coef_=self._solution.coef.T.copy())
+        solution = Solution.of(basis, fitted.weights, fitted.offset, fitted.spread)
+        vars(self).update(
+            _fitted_solution=solution,
+            coef_=solution.coef.T.copy(),
+            intercept_=solution.intercept.copy(),
+        )
         return self
+
+    def _state(self) -> dict[str, Any]:
+        return {"polynomial": self._solution.to_state()}
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        state.size("targets", logit_count(state.sizes["classes"]))
+        return {"_fitted_solution": Solution.from_state(state.section("polynomial"))}
 
     def _logits(self, backend: Backend, X: Any) -> Array:
         X = self._query(backend, X)

@@ -2,15 +2,16 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend, computing, to_numpy
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models._columns import uploaded
 from accel.models._estimator import Estimator, Regressor
@@ -18,15 +19,15 @@ from accel.models._mlp_network import Design, Network, float_type, initial_layer
 from accel.models._mlp_scaling import input_scaling, target_scaling, unscaled
 from accel.models._mlp_training import Options, Trained, hold_out, train
 from accel.models._rows import Rows, require_in_memory, require_two_classes, training_rows
-from accel.models._softmax import LogitClassifier
+from accel.models._softmax import LogitClassifier, logit_count
 
 _MOST_WEIGHTS = 1 << 28
 
 
 class _MLP(Estimator):
-    coefs_: tuple[Array, ...]
-    intercepts_: tuple[Array, ...]
-    compressed_columns_: np.ndarray
+    coefs_: Annotated[tuple[Array, ...], Saved(derived=True)]
+    intercepts_: Annotated[tuple[Array, ...], Saved(derived=True)]
+    compressed_columns_: Annotated[np.ndarray, Saved(derived=True)]
     loss_curve_: list[float]
     validation_loss_curve_: list[float] | None
     n_iter_: int
@@ -77,24 +78,30 @@ class _MLP(Estimator):
             split = self._split(rows, rng)
             with uploaded(rows) if rows.backend.is_gpu else nullcontext(rows) as kept:
                 network, trained = self._train(kept, split, rng)
-            layers = list(network.layers)
-            layers[1] = layers[1] - network.centre @ layers[0]
-            layers = [rows.backend.export(layer.copy()) for layer in layers]
             self._set_fitted(
                 rows.width,
                 rows.names,
-                coefs_=tuple(layers[::2]),
-                intercepts_=tuple(layers[1::2]),
-                compressed_columns_=network.compressed_columns(),
+                **_readable(network, rows.backend.export),
                 loss_curve_=trained.losses,
                 validation_loss_curve_=trained.held_out_losses or None,
                 n_iter_=len(trained.losses),
                 best_iter_=trained.best_iter,
                 converged_=trained.converged,
                 _network=network,
-                **{"_flat": rows.flat} if rows.classes is None else {"classes_": rows.classes},
+                _flat=rows.flat,
+                **{} if rows.classes is None else {"classes_": rows.classes},
             )
         return self
+
+    def _state(self) -> dict[str, Any]:
+        return {"network": self._network.to_state(), "one_target": self._flat}
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        one_target = state.value("one_target", bool)
+        if one_target or "classes" in state.sizes:
+            state.size("outputs", logit_count(state.sizes.get("classes", 1)))
+        network = Network.from_state(state.section("network"))
+        return {"_network": network, "_flat": one_target} | _readable(network, np.asarray)
 
     def _split(self, rows: Rows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
         used = np.arange(rows.count()) if rows.weights is None else np.flatnonzero(rows.weights)
@@ -159,7 +166,18 @@ class _MLP(Estimator):
         return self._network.predict(backend, X)
 
 
-@stored
+def _readable(network: Network, export: Callable[[np.ndarray], Array]) -> dict[str, Any]:
+    """The fitted attributes that show a network in the caller's units."""
+    layers = list(network.layers)
+    layers[1] = layers[1] - network.centre @ layers[0]
+    layers = [export(layer.copy()) for layer in layers]
+    return {
+        "coefs_": tuple(layers[::2]),
+        "intercepts_": tuple(layers[1::2]),
+        "compressed_columns_": network.compressed_columns(),
+    }
+
+
 class MLPRegressor(_MLP, Regressor):
     """A multilayer perceptron trained by Adam on squared error. X and y need no scaling.
 
@@ -197,7 +215,6 @@ class MLPRegressor(_MLP, Regressor):
         return tags
 
 
-@stored
 class MLPClassifier(_MLP, LogitClassifier):
     """A multilayer perceptron trained by Adam on cross-entropy. X needs no scaling.
 

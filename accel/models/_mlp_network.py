@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._estimator import map_rows
 from accel.models._rows import one_hot
 from accel.models._softmax import cross_entropy
@@ -91,7 +91,6 @@ def float_type(backend: Backend, dtype: np.dtype) -> np.dtype:
     return np.dtype("float32") if narrow else backend.float64
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Network:
     """A fitted network. It is fed `X - centre`, and its outputs are in the caller's units.
@@ -103,6 +102,21 @@ class Network:
     centre: np.ndarray
     layers: list[np.ndarray]
     tails: np.ndarray | None = None
+
+    def to_state(self) -> dict[str, Any]:
+        pairs = zip(self.layers[::2], self.layers[1::2], strict=True)
+        return vars(self) | {"layers": [{"weights": w, "biases": b} for w, b in pairs]}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Network":
+        activation, sections = state.value("activation", str), state.sections("layers")
+        state.require(activation in ("relu", "tanh") and sections, "layers")
+        widths = ["inputs", *(f"units_{k}" for k in range(len(sections) - 1)), "outputs"]
+        layers = []
+        for layer, (inputs, units) in zip(sections, pairwise(widths), strict=True):
+            layers += [layer.array("weights", f"{inputs} {units}"), layer.array("biases", units)]
+        tails = state.optional_array("tails", "2 inputs")
+        return cls(activation, state.array("centre", "inputs"), layers, tails)
 
     def compressed_columns(self) -> np.ndarray:
         return np.flatnonzero([] if self.tails is None else np.isfinite(self.tails[0]))

@@ -1,14 +1,14 @@
 """`NaiveBayes`: options, fitted attributes and probabilities."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend, computing, on_host, to_numpy
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models import _naive_bayes_columns as kinds
 from accel.models import _naive_bayes_counts as counts
@@ -30,7 +30,6 @@ from accel.models._softmax import softmax
 _EDGE_SAMPLE = 4096  # rows from which the edges of bins are taken
 
 
-@stored
 class NaiveBayes(Classifier):
     """Naive Bayes over Gaussian, discrete and binned columns together.
 
@@ -50,14 +49,14 @@ class NaiveBayes(Classifier):
     `gaussian_columns_`; and by column, `categories_` and `bin_edges_`.
     """
 
-    class_count_: Array
-    class_prior_: Array
-    gaussian_columns_: np.ndarray
-    theta_: Array
-    var_: Array
-    categories_: dict[int, np.ndarray]
-    bin_edges_: dict[int, np.ndarray]
-    _moments: ClassMoments
+    class_count_: Annotated[Array, Saved("classes")]
+    class_prior_: Annotated[Array, Saved("classes")]
+    gaussian_columns_: Annotated[np.ndarray, Saved(derived=True)]
+    theta_: Annotated[Array, Saved(derived=True)]
+    var_: Annotated[Array, Saved(derived=True)]
+    categories_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
+    bin_edges_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
+    _moments: ClassMoments | None
     _gaussians: Gaussians
     _counted: list[CountedColumn]
     _words: kinds.Words
@@ -122,6 +121,8 @@ class NaiveBayes(Classifier):
             moments = gather_moments(rows, floor)
             counted = counts.gather_counts(rows, discrete, edges)
             if more:
+                if self._moments is None:
+                    raise InputError("this model was saved with resumable=False; fit a new one")
                 moments = self._moments.merged(moments)
                 counted = [a.merged(b) for a, b in zip(self._counted, counted, strict=True)]
             self._keep(rows, names, moments, counted, words, floor)
@@ -164,24 +165,15 @@ class NaiveBayes(Classifier):
         floor: float,
     ) -> None:
         assert rows.classes is not None
-        gaussian = np.ones(rows.width, bool)
-        gaussian[[column.column for column in counted]] = False
-        gaussians, export = gaussians_of(moments, gaussian, floor), rows.backend.export
-        prior = _prior(self.prior, rows.classes, moments.class_weight)
-        categories = {c.column: c.values.copy() for c in counted if not c.binned}
-        for column, text in words.items():
-            categories[column] = np.sort(np.array(text, str)[categories[column].astype("intp")])
+        gaussians = gaussians_of(moments, _is_gaussian(rows.width, counted), floor)
+        prior, export = _prior(self.prior, rows.classes, moments.class_weight), rows.backend.export
         self._set_fitted(
             rows.width,
             names,
             classes_=rows.classes,
             class_count_=export(moments.class_weight.copy()),
             class_prior_=export(prior.copy()),
-            gaussian_columns_=np.flatnonzero(gaussian),
-            theta_=export(gaussians.mean[:, gaussian]),
-            var_=export(gaussians.variance[:, gaussian]),
-            categories_=categories,
-            bin_edges_={c.column: c.values.copy() for c in counted if c.binned},
+            **_readable(gaussians, counted, words, export),
             _moments=moments,
             _gaussians=gaussians,
             _counted=counted,
@@ -189,6 +181,39 @@ class NaiveBayes(Classifier):
             _prior=prior,
             _alpha=_inputs.number("alpha", self.alpha, above=True),
         )
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "gaussians": self._gaussians._asdict(),
+            "counted": [vars(column) for column in self._counted],
+            "text": [{"column": k, "categories": words} for k, words in self._words.items()],
+            "class_prior": self._prior,
+            "alpha": self._alpha,
+        }
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        return None if self._moments is None else self._moments.to_state()
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        gaussians = Gaussians.from_state(state.section("gaussians"))
+        counted = [CountedColumn.from_state(column) for column in state.sections("counted")]
+        discrete = {c.column: c.values for c in counted if not c.binned}
+        words = {}
+        for text in state.sections("text"):
+            column, categories = text.value("column", int), text.items("categories", str)
+            codes = discrete.get(column)
+            text.require(
+                codes is not None and np.isin(codes, range(len(categories))).all(), "column"
+            )
+            words[column] = categories
+        return _readable(gaussians, counted, words, np.asarray) | {
+            "_moments": resume and ClassMoments.from_state(resume),
+            "_gaussians": gaussians,
+            "_counted": counted,
+            "_words": words,
+            "_prior": state.array("class_prior", "classes"),
+            "_alpha": state.value("alpha", float),
+        }
 
     def _on_codes(self) -> tuple[Self, kinds.Words]:
         """A copy that takes each text category as its place in a list, and those lists."""
@@ -231,6 +256,30 @@ class NaiveBayes(Classifier):
             f"row {np.isnan(scores.sum(axis=1)).argmax()} of X contains infinity, or a value whose "
             "square overflows; need finite numbers, with NaN for a missing one"
         )
+
+
+def _is_gaussian(width: int, counted: list[CountedColumn]) -> np.ndarray:
+    return ~np.isin(np.arange(width), [column.column for column in counted])
+
+
+def _readable(
+    gaussians: Gaussians,
+    counted: list[CountedColumn],
+    words: kinds.Words,
+    export: Callable[[np.ndarray], Array],
+) -> dict[str, Any]:
+    """The fitted attributes that describe the columns."""
+    gaussian = _is_gaussian(len(gaussians.used), counted)
+    categories = {c.column: c.values.copy() for c in counted if not c.binned}
+    for column, text in words.items():
+        categories[column] = np.sort(np.array(text, str)[categories[column].astype("intp")])
+    return {
+        "gaussian_columns_": np.flatnonzero(gaussian),
+        "theta_": export(gaussians.mean[:, gaussian]),
+        "var_": export(gaussians.variance[:, gaussian]),
+        "categories_": categories,
+        "bin_edges_": {c.column: c.values.copy() for c in counted if c.binned},
+    }
 
 
 def _posterior(backend: Backend, spec: Any, X: Array, log_prior: Array, *consts: Array) -> Array:

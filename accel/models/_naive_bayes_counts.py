@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._rows import Rows
 
 MOST_COUNTS = 1 << 27  # categories and bins, times classes: 1 GiB
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class CountedColumn:
     """One column's weighted counts, as (classes, categories or bins)."""
@@ -23,6 +22,13 @@ class CountedColumn:
     binned: bool
     values: np.ndarray  # the sorted categories, or the bins' edges
     counts: np.ndarray
+
+    @classmethod
+    def from_state(cls, state: State) -> "CountedColumn":
+        column, binned = state.value("column", int), state.value("binned", bool)
+        values = state.array("values", "_")
+        state.require(0 <= column < state.sizes["inputs"] and len(values) >= 2 * binned, "column")
+        return cls(column, binned, values, state.array("counts", f"classes {len(values) - binned}"))
 
     @property
     def size(self) -> int:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._rows import Rows
 from accel.models._statistics import EPS
 
@@ -16,7 +16,6 @@ from accel.models._statistics import EPS
 _FAR = 1e6
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class ClassMoments:
     """Weighted sums over the values that are present. Matrices are (classes, columns)."""
@@ -27,6 +26,19 @@ class ClassMoments:
     centre: np.ndarray  # the mean is `centre + offset`, kept apart so that no digits are lost
     offset: np.ndarray
     squares: np.ndarray  # about the mean
+
+    def to_state(self) -> dict[str, Any]:
+        return {"scatter" if name == "squares" else name: x for name, x in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "ClassMoments":
+        return cls(
+            *(state.array(key, "classes") for key in ("class_weight", "class_weight_squares")),
+            *(
+                state.array(key, "classes inputs")
+                for key in ("weight", "centre", "offset", "scatter")
+            ),
+        )
 
     def merged(self, other: "ClassMoments") -> "ClassMoments":
         weight, known = self.weight + other.weight, self.weight > 0
@@ -42,13 +54,17 @@ class ClassMoments:
         )
 
 
-@stored
 class Gaussians(NamedTuple):
     """Each class's distribution, as (classes, columns). A column not in `used` has no say."""
 
     mean: np.ndarray
     variance: np.ndarray
     used: np.ndarray
+
+    @classmethod
+    def from_state(cls, state: State) -> "Gaussians":
+        mean, variance = (state.array(key, "classes inputs") for key in ("mean", "variance"))
+        return cls(mean, variance, state.array("used", "inputs", "b"))
 
 
 def _ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """`PCA`: the eigenvectors of the shared statistics' Gram matrix."""
 
 import numbers
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend, computing
 from accel.backends.cores import within_core_limit
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models._estimator import Estimator
 from accel.models._rows import Rows, training_rows
@@ -37,7 +37,6 @@ class _Axes(NamedTuple):
     stats: Statistics | None
 
 
-@stored
 class PCA(Estimator):
     """Principal component analysis, with scikit-learn's attributes and signs.
 
@@ -49,11 +48,11 @@ class PCA(Estimator):
     `singular_values_`, `noise_variance_`, `n_components_` and `n_samples_`.
     """
 
-    components_: Array
-    mean_: Array
-    explained_variance_: Array
-    explained_variance_ratio_: Array
-    singular_values_: Array
+    components_: Annotated[Array, Saved("targets inputs")]
+    mean_: Annotated[Array, Saved("inputs")]
+    explained_variance_: Annotated[Array, Saved("targets")]
+    explained_variance_ratio_: Annotated[Array, Saved("targets")]
+    singular_values_: Annotated[Array, Saved("targets")]
     noise_variance_: float
     n_components_: int
     n_samples_: int
@@ -94,7 +93,8 @@ class PCA(Estimator):
             if self._statistics is None:
                 raise InputError(
                     "this model kept no statistics to add rows to, for it was fitted on more "
-                    "features than samples; start a new model with partial_fit"
+                    "features than samples or saved with resumable=False; start a "
+                    "new model with partial_fit"
                 )
             rows.names = self._column_labels()
             return self._keep(
@@ -136,6 +136,23 @@ class PCA(Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         return tags
+
+    def _state(self) -> dict[str, Any]:
+        projection = self._forward.to_state()
+        return {"projection": projection, "stretch": self._stretch, "origin": self._mean}
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        return None if self._statistics is None else self._statistics.to_state()
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        state.size("targets", state.value("n_components", int))
+        state.size("terms", state.sizes["inputs"])
+        return {
+            "_forward": Solution.from_state(state.section("projection")),
+            "_stretch": state.array("stretch", "targets"),
+            "_mean": state.array("origin", "inputs"),
+            "_statistics": resume and Statistics.from_state(resume, outputs="0"),
+        }
 
     def _check_options(self, most: int, meaning: str) -> None:
         _inputs.choice("whiten", self.whiten, False, True)

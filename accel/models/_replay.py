@@ -60,9 +60,9 @@ def _start(model: LinearRegression) -> tuple[Frame, float]:
 def _holding(model: LinearRegression, solution: Solution) -> LinearRegression:
     """A copy of `model` that predicts and prints as `solution`."""
     other = copy.copy(model)
-    other._solution, other._statistics = solution, None
+    other._fitted_solution, other._statistics = solution, None
     vars(other).update(
-        coef_=solution.coef.T.reshape(to_numpy(model.coef_).shape),
+        coef_=solution.coef.T.copy().reshape(to_numpy(model.coef_).shape),
         intercept_=solution.intercept.reshape(to_numpy(model.intercept_).shape)[()],
     )
     return other

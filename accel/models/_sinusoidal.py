@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from accel._errors import ConvergenceWarning, InputError, warn
-from accel._stored import stored
 from accel.backends import Array, computing, on_host, to_numpy
+from accel.core.state import Saved, State
 from accel.models import _inputs
 from accel.models._estimator import Regressor
 from accel.models._rows import (
@@ -56,7 +56,6 @@ class _Series(NamedTuple):
     mean_weight: float
 
 
-@stored
 class SinusoidalRegression(Regressor):
     """Least squares for `trend(x) + sum(amplitudes_ * sin(2π x / periods_ + phases_))`.
 
@@ -75,13 +74,13 @@ class SinusoidalRegression(Regressor):
     `residual_std_`, `n_iter_` and `converged_`.
     """
 
-    periods_: Array
-    amplitudes_: Array
-    phases_: Array
-    intercept_: Array
-    trend_coef_: Array
-    r2_: Array
-    residual_std_: Array
+    periods_: Annotated[Array, Saved("waves")]
+    amplitudes_: Annotated[Array, Saved("waves")]
+    phases_: Annotated[Array, Saved("waves")]
+    intercept_: Annotated[Array, Saved("")]
+    trend_coef_: Annotated[Array, Saved("_")]
+    r2_: Annotated[Array, Saved("")]
+    residual_std_: Annotated[Array, Saved("")]
     n_iter_: int
     converged_: bool
     _waves: Waves
@@ -137,6 +136,16 @@ class SinusoidalRegression(Regressor):
         """
         (name,) = self._input_names(names)
         return f"{target} = {self._waves.text(precision, name)}"
+
+    def _state(self) -> dict[str, Any]:
+        return {"waves": vars(self._waves) | {"trend": self._waves.trend.to_state()}}
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        waves = state.section("waves")
+        state.size("inputs", 1)
+        state.size("targets", 1)
+        parts = (waves.array(key, "waves") for key in ("periods", "amplitudes", "phases"))
+        return {"_waves": Waves(Solution.from_state(waves.section("trend")), *parts)}
 
     def _options(self) -> _Options:
         given = [] if self.periods is None else np.ravel(to_numpy(self.periods)).tolist()

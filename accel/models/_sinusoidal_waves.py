@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.models._equation import allowed_shift, polynomial_parts, rounded, signed_sum
 from accel.models._estimator import map_rows
 from accel.models._solution import Solution
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Waves:
     """`trend + amplitudes @ sin(2π (x - centre) / periods + phases)`, about the trend's centre."""

@@ -10,6 +10,10 @@ from accel.models._classifier import Classifier
 _HOPELESS = -60.0
 
 
+def logit_count(classes: int) -> int:
+    return 1 if classes == 2 else classes
+
+
 def cross_entropy(backend: Backend, logits: Array, Y: Array) -> tuple[Array, Array]:
     """Each sample's loss, and its gradient in the logits: the probabilities less `Y`.
 

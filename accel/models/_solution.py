@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._estimator import map_rows
 from accel.models._terms import Basis, expand
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Solution:
     """`offset + basis terms @ weights`; and the same in the caller's units, for people to read."""
@@ -29,6 +28,25 @@ class Solution:
     ) -> "Solution":
         intercept = offset + basis.at_origin @ weights
         return cls(basis, weights, offset, basis.to_caller(weights), intercept, spread)
+
+    def with_coefficients(self, coef: np.ndarray, intercept: np.ndarray) -> "Solution":
+        terms, weights = self.basis.terms, np.empty_like(coef)
+        weights[terms.places_in_basis()] = coef
+        raw = Basis(terms, np.zeros(terms.inputs), None, self.basis.reach)
+        return Solution(raw, weights, intercept, coef, intercept, self.spread)
+
+    def to_state(self) -> dict[str, Any]:
+        return vars(self) | {"basis": self.basis.to_state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Solution":
+        basis = Basis.from_state(state.section("basis"))
+        state.size("terms", basis.terms.size)
+        weights, coef = (state.array(key, "terms targets") for key in ("weights", "coef"))
+        offset, intercept, spread = (
+            state.array(key, "targets") for key in ("offset", "intercept", "spread")
+        )
+        return cls(basis, weights, offset, coef, intercept, spread)
 
     def predict(self, backend: Backend, X: Array) -> Array:
         """`(rows, targets)`: float32 for float32 inputs, unless that would round the targets'

@@ -3,14 +3,15 @@
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend
 from accel.backends.cores import worker_count
 from accel.backends.threads import on_this_thread
+from accel.core.state import State
 from accel.models._rows import Rows
 from accel.models._terms import Basis, Terms, expand, middle, power_of_two
 
@@ -21,7 +22,6 @@ _EPS_32 = float(np.finfo("float32").eps)
 _POOR_GUESS = 100
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """Weighted means, and sums of products about them, of a basis's terms and the targets."""
@@ -37,6 +37,37 @@ class Statistics:
     target_squares: np.ndarray
     eps: float = EPS  # of the arithmetic that formed the products
     input_eps: float = EPS  # of the type in which the inputs came
+
+    def to_state(self) -> dict[str, Any]:
+        targets = {"centre": self.target_centre, "offset": self.target_mean}
+        return {
+            "basis": self.basis.to_state(),
+            "count": self.count,
+            "weight": self.weight,
+            "terms": {"centre": 0 * self.mean, "offset": self.mean, "scatter": self.gram},
+            "targets": targets | {"scatter": self.target_squares},
+            "cross": self.cross,
+            "product_precision": self.eps,
+            "input_precision": self.input_eps,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, outputs: str = "targets") -> "Statistics":
+        basis = Basis.from_state(state.section("basis"))
+        terms, targets, size = state.section("terms"), state.section("targets"), basis.terms.size
+        return cls(
+            basis,
+            state.value("count", int),
+            state.value("weight", float),
+            terms.array("offset", f"{size}"),
+            terms.array("scatter", f"{size} {size}"),
+            state.array("cross", f"{size} {outputs}"),
+            targets.array("centre", outputs),
+            targets.array("offset", outputs),
+            targets.array("scatter", outputs),
+            state.value("product_precision", float),
+            state.value("input_precision", float),
+        )
 
     def about_zero(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`gram`, `cross` and `target_squares` for a model with no intercept."""
@@ -120,7 +151,8 @@ def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool
     if stats is None:
         raise InputError(
             "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
-            "more inputs than rows; start a new model with partial_fit"
+            "more inputs than rows, or saved with resumable=False; start a new model with "
+            "partial_fit"
         )
     if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
         raise InputError(

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel._stored import stored
 from accel.backends import Array, Backend
+from accel.core.state import State
 from accel.models._pair import Pair
 
 MOST_TERMS = 16_384  # the Gram matrix then takes 2 GiB
@@ -21,7 +21,6 @@ MOST_DEGREE = 64
 Monomial = tuple[int, ...]  # the inputs to multiply, sorted: (0, 0, 2) is x1² x3
 
 
-@stored
 class Terms(NamedTuple):
     """Each input's powers up to `degree`; with `interactions`, their products too."""
 
@@ -50,6 +49,11 @@ class Terms(NamedTuple):
                 f"degree {self.degree}{crossed} in {self.inputs:,} inputs makes {self.size:,} "
                 f"terms; the limit is {MOST_TERMS:,}. Use a lower degree or fewer inputs"
             )
+
+    def places_in_basis(self) -> np.ndarray:
+        """Where the basis has each term of `coef_`."""
+        place = {term: k for k, term in enumerate(itertools.chain(*_levels(self)))}
+        return np.array([place[term] for term in self.monomials()])
 
     def monomials(self) -> list[Monomial]:
         """The terms in the order of `coef_`: x1, x1², x2, x2², then cross terms by degree."""
@@ -130,7 +134,6 @@ def middle(sample: np.ndarray) -> np.ndarray:
     return np.sort(sample, axis=0)[len(sample) // 2]
 
 
-@stored
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Terms of `(x - centre) / scale`. Weights in this basis map linearly to the caller's units."""
@@ -153,6 +156,24 @@ class Basis:
     @classmethod
     def unscaled(cls, terms: Terms, sample: np.ndarray) -> "Basis":
         return cls(terms, np.zeros(terms.inputs), None, np.abs(sample).max(axis=0))
+
+    def to_state(self) -> dict[str, Any]:
+        return self.terms._asdict() | {
+            "centre": self.centre,
+            "scale": self.scale,
+            "reach": self.reach,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Basis":
+        inputs, degree = (
+            state.size("inputs", state.value("inputs", int)),
+            state.value("degree", int),
+        )
+        state.require(1 <= degree <= MOST_DEGREE, "degree")
+        centre = state.array("centre", "inputs")
+        terms = Terms(inputs, degree, state.value("interactions", bool))
+        return cls(terms, centre, *(state.optional_array(k, "inputs") for k in ("scale", "reach")))
 
     @cached_property
     def unit(self) -> np.ndarray:

@@ -100,3 +100,20 @@ def test_steps_multiply_only_where_cupy_can_record_it(monkeypatch):
         model.fit(X, labels, 1 + labels)
     models.least_squares(X[None, ...], X[:, 0], **descent)
     assert len(steps) == 3  # quadratic, logistic, and the one that feeds batches
+
+
+def test_float32_products_never_drop_to_tf32():
+    from cupy._core import _routines_linalg as settings
+
+    from accel.backends.cupy_backend import _true_float32
+
+    before = settings.get_compute_type("float32")
+    settings.set_compute_type("float32", settings.COMPUTE_TYPE_FP16)  # TF32 itself needs a card
+    try:
+        with _true_float32:
+            with _true_float32:
+                pass
+            assert settings.get_compute_type("float32") == settings.COMPUTE_TYPE_DEFAULT
+        assert settings.get_compute_type("float32") == settings.COMPUTE_TYPE_FP16
+    finally:
+        settings.set_compute_type("float32", before)

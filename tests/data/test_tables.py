@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from accel.data import table as sizes
 from accel.data.table import GAPS, Reading, open_table
-from accel.data.table_samples import Roles, Samples
+from accel.data.table_roles import Roles
+from accel.data.table_samples import Samples
 
 CLEAN = "x,z,y\n1.5,2,3.25\n2,1,5\n3,-7,7.5\n4,3,9\n5,9,1200.5\n"
 BODY = CLEAN.partition("\n")[2]
@@ -63,7 +64,9 @@ SPELLINGS = {
     "aligned": lambda t: each_line(t, lambda line: "  " + line.replace(",", " \t  ") + " "),
     "quoted": lambda t: each_line(t, lambda line: '"' + line.replace(",", '","') + '"'),
     "blank lines": lambda t: "\n" + t.replace("\n", "\n \n\n"),
-    "comments": lambda t: '# 5" disks, by size\n\n' + t.replace("\n", '\n#1,2,3\n # a "b\n'),
+    "comments": lambda t: (
+        '# 5" disks, by size\n\n' + t.replace("\n", '\n# 1,2,3\n#note\n # a "b\n')
+    ),
     "title": lambda t: "Results of 2024\n" + t,
     "padded title": lambda t: "Results,,\n,,\n" + t,
     "trailing commas": lambda t: t.replace("\n", ",\n"),

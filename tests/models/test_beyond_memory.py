@@ -198,3 +198,24 @@ def test_connect(cluster):
         assert len(client.nthreads()) == 2
     with pytest.raises(accel.BackendError, match="no Dask scheduler"), connect("nonsense://"):
         pass
+
+
+def test_a_stream_outlasts_a_worker():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 3)), rng.normal(size=1200)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(host="127.0.0.1", protocol="tcp", processes=False, **options) as two,
+        Client(two) as client,
+    ):
+
+        def pieces():
+            for k in range(12):
+                if k == 6:  # with no chance to hand over what it holds
+                    client.sync(
+                        two.scheduler.remove_worker, two.workers[0].address, stimulus_id="x"
+                    )
+                yield X[k::12], y[k::12]
+
+        model = models.LinearRegression().fit(Stream(pieces, client))
+    np.testing.assert_allclose(model.coef_, models.LinearRegression().fit(X, y).coef_)

@@ -1,0 +1,1 @@
+"""What every estimator builds on: its contract, its inputs, and its saved state."""
