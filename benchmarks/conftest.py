@@ -83,7 +83,7 @@ def _time(request, workload, name, run, *, is_peer, on_gpu, scale=1.0):
 
 
 @pytest.fixture
-def ours(request, benchmark, place):
+def ours(request, place):
     """`ours(workload, fn, *arrays)` times `fn(*arrays)` to the end of the device's work.
 
     Returns the result of the first call.
@@ -104,7 +104,7 @@ def ours(request, benchmark, place):
 
 
 @pytest.fixture
-def peer(request, benchmark):
+def peer(request):
     """`peer(workload, name, fn)` times `fn()`. If that is 1/k of the work, pass `scale=k`.
 
     `on_gpu` marks a peer whose data is on the GPU already.
