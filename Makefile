@@ -50,7 +50,7 @@ gpu-check:
 	mkdir -p benchmark-results
 	status=0; \
 	timeout -s INT 200 env OPENBLAS_NUM_THREADS=1 $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 12 \
-	  --dist worksteal -m xp tests/backends tests/features tests/models tests/test_storage.py || status=1; \
+	  --dist worksteal -m xp tests || status=1; \
 	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --quick -m "not large" \
 	  -k "not scikit_image and not LinearRegression and not equation_memory" \
 	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \

@@ -9,10 +9,11 @@ import numpy as np
 from accel._background import as_ink
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, host_array, namespace_of, on_host
+from accel.core import validation
 from accel.core.state import Saved, State
+from accel.estimator.classifier import Classifier
 from accel.features import direction_histograms
-from accel.models import PCA, LeastSquaresClassifier, _inputs
-from accel.models._classifier import Classifier
+from accel.models import PCA, LeastSquaresClassifier
 
 MOST_PRODUCTS = 10_000
 # These, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py. A fitted
@@ -41,9 +42,9 @@ class QuadraticRecipe:
 
     @classmethod
     def of(cls, histograms: Array, products: int, weights: Any = None) -> "QuadraticRecipe":
-        if _inputs.whole("n_products", products) > MOST_PRODUCTS:
+        if validation.whole("n_products", products) > MOST_PRODUCTS:
             raise InputError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
-        weights = _inputs.sample_weights(weights, histograms.shape[0])
+        weights = validation.sample_weights(weights, histograms.shape[0])
         count = histograms.shape[0] if weights is None else int(np.count_nonzero(weights))
         pairs = ranked_pairs(min(count, histograms.shape[1]), products)
         pca = PCA(int(pairs.max()) + 1).fit(histograms, None, weights)

@@ -6,8 +6,8 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.models import _inputs
-from accel.models._labels import checked_labels, distinct, label_array, places, require_one_kind
+from accel.core import validation
+from accel.core.labels import checked_labels, distinct, label_array, places, require_one_kind
 
 __all__ = [
     "Subsampling",
@@ -149,12 +149,16 @@ def subsample_means(
     scores = np.asarray(to_numpy(scores), "float64")
     if scores.ndim != 2 or not np.isfinite(scores).all():
         raise InputError(f"scores has shape {scores.shape}; need (measures, rows), all finite")
-    count, draws, size = scores.shape[1], _inputs.whole("draws", draws), _inputs.whole("size", size)
+    count, draws, size = (
+        scores.shape[1],
+        validation.whole("draws", draws),
+        validation.whole("size", size),
+    )
     if size > count:
         raise InputError(f"size is {size:,}, but there are only {count:,} rows to draw from")
     if draws > MOST_DRAWS:
         raise InputError(f"draws is {draws:,}; the limit is {MOST_DRAWS:,}")
-    rng = _inputs.generator(random_state)
+    rng = validation.generator(random_state)
     groups = np.array_split(rng.permutation(count), min(_GROUPS, count))
     shares = rng.multivariate_hypergeometric([len(group) for group in groups], size, draws)
     shuffles = -(-min(_POOL, draws) * size // count)

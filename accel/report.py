@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from accel import __version__
 from accel._background import as_ink
-from accel._files import replacing
+from accel.core.files import replacing
 from accel.extraction import MOMENTS
 from accel.features import deskew
 from accel.plots import digits, scores

@@ -5,7 +5,7 @@ namespace, and never asks which library that is.
 """
 
 from accel.backends.base import Backend, BackendError, BlockFunction
-from accel.backends.kernel import Buffer, Kernel, Ops
+from accel.backends.kernels import Buffer, Kernel, Ops
 from accel.backends.library import Array
 from accel.backends.placement import (
     asarray,

@@ -10,7 +10,7 @@ import numpy as np
 from accel.backends.library import Array, DTypeLike, Library
 
 if TYPE_CHECKING:
-    from accel.backends.kernel import KernelFactory, KernelResult
+    from accel.backends.kernels import KernelFactory, KernelResult
 
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.

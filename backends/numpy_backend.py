@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends import kernel
+from accel.backends import kernels
 from accel.backends.base import Backend, BlockFunction, spans_of
 from accel.backends.cores import blas_threads, worker_count
 from accel.backends.library import Array, DTypeLike
@@ -151,14 +151,14 @@ class NumpyBackend(Backend):
         return target
 
     def run_kernel(
-        self, factory: kernel.KernelFactory, spec: Hashable, images: Array, out: Array | None
-    ) -> kernel.KernelResult | None:
-        if not kernel.enabled() or not kernel.takes(images.dtype):
+        self, factory: kernels.KernelFactory, spec: Hashable, images: Array, out: Array | None
+    ) -> kernels.KernelResult | None:
+        if not kernels.enabled() or not kernels.takes(images.dtype):
             return None
         work = images.size * getattr(spec, "cost", 1) + _CALL_PIXELS
-        if not kernel.repays_compiling((factory, spec, images.dtype), work):
+        if not kernels.repays_compiling((factory, spec, images.dtype), work):
             return None
-        from accel.backends.kernel_cpu import launch
+        from accel.backends.kernels.cpu import launch
 
         return launch(factory, spec, images, out)
 
@@ -167,9 +167,9 @@ class NumpyBackend(Backend):
     ) -> tuple[Array, ...]:
         fusable = len(state) == 3 and all(x.flags.c_contiguous for x in (*state, fed))
         # An element here costs about a quarter of a pixel of a feature.
-        if not (fusable and kernel.enabled() and kernel.repays_compiling(fn, fed.size // 4)):
+        if not (fusable and kernels.enabled() and kernels.repays_compiling(fn, fed.size // 4)):
             return super().update(fn, state, fed, *scalars)
-        from accel.backends.kernel_cpu import fused_update
+        from accel.backends.kernels.cpu import fused_update
 
         fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
         return state

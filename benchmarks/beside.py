@@ -64,7 +64,9 @@ def estimator_call(name, options, method, shape, dtype):
         y = np.sin(9 * X[:, 0]) + np.sin(23 * X[:, 0]) / 2 + (y - X[:, 0]) / 10
     y = y if hasattr(getattr(models, name), "equation") or name == "MLPRegressor" else labels
     model = getattr(models, name)(**options).fit(X, y)
-    return partial(getattr(model, method), *((X, y) if "fit" in method or method == "score" else [X]))
+    return partial(
+        getattr(model, method), *((X, y) if "fit" in method or method == "score" else [X])
+    )
 
 
 def many_call(solver, shape):
@@ -159,7 +161,9 @@ def main():
                 if mine < 1.1 * theirs:
                     break
             ratios.append(mine / theirs)
-            print(f"{ratios[-1]:5.2f} {1e3 * theirs:9.3f} ms {1e3 * mine:9.3f} ms  {name}", flush=True)
+            print(
+                f"{ratios[-1]:5.2f} {1e3 * theirs:9.3f} ms {1e3 * mine:9.3f} ms  {name}", flush=True
+            )
     mean = np.exp(np.mean(np.log(ratios)))
     print(f"{len(ratios)} workloads: geometric mean {mean:.3f}, worst {max(ratios):.2f}")
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from accel._errors import InputError, warn
-from accel._finite import non_finite_rows
 from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
 from accel.backends.dask_arrays import is_dask, map_lazily
-from accel.backends.kernel import KernelFactory
+from accel.backends.kernels import KernelFactory
+from accel.core.finite import non_finite_rows
 
 _MIN_PHOTO_SIDE = 16
 Feature = TypeVar("Feature", bound=Callable[..., Any])

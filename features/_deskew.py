@@ -8,7 +8,7 @@ from accel.backends import Array, Backend, Kernel, Ops, computing
 from accel.backends import Buffer as B
 from accel.features._batch import Batch, lazy_on_dask
 from accel.features._moments import about_centroid
-from accel.features._moments_kernel import centroid_stages
+from accel.features.kernels.moments import centroid_stages
 
 # Ink whose rows vary less than this (in square pixels) lies on one row, and has no slant.
 _FLAT = 1e-9

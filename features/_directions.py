@@ -8,7 +8,7 @@ from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
 from accel.features._deskew import deskewed
-from accel.features._directions_kernel import DirectionSpec, directions_kernel
+from accel.features.kernels.directions import DirectionSpec, directions_kernel
 
 
 @lazy_on_dask

@@ -7,8 +7,8 @@ from typing import Any
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
-from accel.features._hog_kernel import hog_kernel
 from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
+from accel.features.kernels.hog import hog_kernel
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
 MOST_ORIENTATIONS = 360

@@ -6,7 +6,7 @@ import numpy as np
 
 from accel.backends import Array, Backend, computing
 from accel.features._batch import Batch, lazy_on_dask, whole_number
-from accel.features._moments_kernel import MomentSpec, hu_invariants, moments_kernel
+from accel.features.kernels.moments import MomentSpec, hu_invariants, moments_kernel
 
 MOST_ORDER = 32
 

@@ -9,7 +9,7 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host
 from accel.features._batch import Batch, lazy_on_dask, whole_number
-from accel.features._shape_kernel import INK_SHARE, ShapeSpec, shape_kernel
+from accel.features.kernels.shape import INK_SHARE, ShapeSpec, shape_kernel
 
 
 class Shape(NamedTuple):

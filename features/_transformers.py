@@ -8,13 +8,13 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import Array, computing, namespace_of
 from accel.backends.dask_arrays import is_dask
+from accel.core import validation
+from accel.core.frames import column_labels
 from accel.core.state import State
+from accel.estimator.base import Estimator
 from accel.features._hog import hog
 from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
 from accel.features._shape import Shape, shape_features
-from accel.models import _inputs
-from accel.models._estimator import Estimator
-from accel.models._frames import column_labels
 
 
 class _ImageTransformer(Estimator):
@@ -35,9 +35,11 @@ class _ImageTransformer(Estimator):
         with computing(X=X) as backend:
             names, X = (
                 column_labels(X),
-                X if is_dask(X) else _inputs.numeric(backend, "X", X),
+                X if is_dask(X) else validation.numeric(backend, "X", X),
             )
-        _inputs.check_matrix_shape(X.shape if X.ndim < 3 else (X.shape[0], math.prod(X.shape[1:])))
+        validation.check_matrix_shape(
+            X.shape if X.ndim < 3 else (X.shape[0], math.prod(X.shape[1:]))
+        )
         shape = self._shape_of(X.shape[1:])
         outputs = self._features(np.zeros((1, *shape), "uint8")).shape[1]
         self._set_fitted(math.prod(shape), names, image_shape_=shape, n_features_out_=outputs)
@@ -73,9 +75,9 @@ class _ImageTransformer(Estimator):
         """One row of features for each image."""
         self._require_fit()
         with computing(X=X) as backend:
-            names, X = column_labels(X), _inputs.numeric(backend, "X", X)
+            names, X = column_labels(X), validation.numeric(backend, "X", X)
             if X.ndim < 3:
-                _inputs.check_matrix_shape(X.shape, min_rows=0)
+                validation.check_matrix_shape(X.shape, min_rows=0)
                 self._check_columns(X.shape[1], names)
             elif X.shape[1:] != self.image_shape_:
                 raise InputError(
@@ -149,7 +151,7 @@ class Moments(_ImageTransformer):
 
     def _features(self, images: Array) -> Array:
         kinds = {"raw": raw_moments, "central": central_moments, "normalized": normalized_moments}
-        if _inputs.choice("kind", self.kind, "hu", *kinds) == "hu":
+        if validation.choice("kind", self.kind, "hu", *kinds) == "hu":
             return _flat(hu_moments(images))
         return _flat(kinds[self.kind](images, self.order))
 

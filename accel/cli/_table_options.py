@@ -11,7 +11,7 @@ import click
 from accel._errors import InputError
 
 if TYPE_CHECKING:
-    from accel.data.table import Reading
+    from accel.tables.table import Reading
 
 Command = Callable[..., None]
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -75,7 +75,7 @@ output_options = together(
 
 def take_reading(options: dict[str, Any], gaps: Sequence[str] | None = None) -> "Reading":
     """Remove the reading options from `options`. `gaps` stands in for the usual marks."""
-    from accel.data.table import GAPS, Reading
+    from accel.tables.table import GAPS, Reading
 
     usual = () if options.pop("no_default_na") else GAPS if gaps is None else gaps
     lists = options.pop("na_values")

@@ -63,7 +63,7 @@ def features(
     **settings: Any,
 ) -> None:
     """Write the features of an image, a folder of images, or a .npy or IDX file."""
-    from accel._files import replacing
+    from accel.core.files import replacing
     from accel.data.feature_files import Layout, writer_for
     from accel.data.images import printable
     from accel.data.stacks import open_stack

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def mnist(data: Path | None, report: Path | None, save: Path | None, as_json: bool) -> None:
     """Extract the features of every digit, then train and test four classifiers."""
     import accel
-    from accel._files import replacing
+    from accel.core.files import replacing
     from accel.study import run_study
 
     def announce(stage: str) -> None:

@@ -6,15 +6,15 @@ from accel._errors import AccuracyWarning, ConvergenceWarning, DivergenceError, 
 from accel._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from accel.models._bayesian import BayesianRegression
-    from accel.models._linear import LeastSquaresClassifier, LinearRegression
-    from accel.models._logistic import LogisticRegression
-    from accel.models._many import least_squares
-    from accel.models._mlp import MLPClassifier, MLPRegressor
-    from accel.models._naive_bayes import NaiveBayes
-    from accel.models._pca import PCA
-    from accel.models._sinusoidal import SinusoidalRegression
-    from accel.models._stream import Stream
+    from accel.core.streams import Stream
+    from accel.models.bayesian.estimator import BayesianRegression
+    from accel.models.linear.estimators import LeastSquaresClassifier, LinearRegression
+    from accel.models.logistic.estimator import LogisticRegression
+    from accel.models.many.interface import least_squares
+    from accel.models.mlp.estimators import MLPClassifier, MLPRegressor
+    from accel.models.naive_bayes.estimator import NaiveBayes
+    from accel.models.pca.estimator import PCA
+    from accel.models.sinusoidal.estimator import SinusoidalRegression
 
 __all__ = [
     "PCA",
@@ -36,14 +36,14 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "_bayesian": "BayesianRegression",
-        "_linear": "LeastSquaresClassifier LinearRegression",
-        "_logistic": "LogisticRegression",
-        "_many": "least_squares",
-        "_mlp": "MLPClassifier MLPRegressor",
-        "_naive_bayes": "NaiveBayes",
-        "_pca": "PCA",
-        "_sinusoidal": "SinusoidalRegression",
-        "_stream": "Stream",
+        "bayesian.estimator": "BayesianRegression",
+        "linear.estimators": "LeastSquaresClassifier LinearRegression",
+        "logistic.estimator": "LogisticRegression",
+        "many.interface": "least_squares",
+        "mlp.estimators": "MLPClassifier MLPRegressor",
+        "naive_bayes.estimator": "NaiveBayes",
+        "pca.estimator": "PCA",
+        "sinusoidal.estimator": "SinusoidalRegression",
+        "..core.streams": "Stream",
     },
 )

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from accel._errors import InputError
 from accel.backends import computing, on_host, to_numpy
-from accel.models._frames import column_labels, column_names
-from accel.models._inputs import check_matrix_shape, check_target_shape
+from accel.core.frames import column_labels, column_names
+from accel.core.validation import check_matrix_shape, check_target_shape
 from accel.plots._labelled import short
 
 MOST_POINTS = 5000

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.models._bayesian import BayesianRegression
-from accel.models._linear import LinearRegression
+from accel.models.bayesian.estimator import BayesianRegression
+from accel.models.linear.estimators import LinearRegression
 from accel.plots import _scenes
 from accel.plots._sample import Sample, headline, limits
 from accel.plots._scenes import DATA, FIT

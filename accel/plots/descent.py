@@ -12,10 +12,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from accel._errors import InputError
-from accel._files import replacing
-from accel.models._inputs import whole
-from accel.models._linear import LinearRegression
-from accel.models._replay import Frame, record_descent
+from accel.core.files import replacing
+from accel.core.validation import whole
+from accel.models.linear.estimators import LinearRegression
+from accel.models.linear.replay import Frame, record_descent
 from accel.plots import _scenes
 from accel.plots._sample import Sample, wrapped
 from accel.plots.display import require_display, wait_for_windows

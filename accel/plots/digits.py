@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.features import hog, shape_features
-from accel.features._shape_kernel import INK_SHARE
+from accel.features.kernels.shape import INK_SHARE
 from accel.plots._labelled import COLOURS, FAINT, check_panels, checked, name_ticks, short
 
 __all__ = ["plot_hog", "plot_mistakes", "plot_samples", "plot_shape"]

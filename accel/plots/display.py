@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accel._errors import InputError
-from accel._files import replacing
+from accel.core.files import replacing
 
 if TYPE_CHECKING:  # commands check their options here, long before they draw
     from matplotlib.figure import Figure

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure, FigureBase
 
 from accel._errors import InputError
 from accel.backends import to_numpy
+from accel.estimator.base import Regressor
+from accel.estimator.classifier import Classifier
 from accel.evaluation import confusion_matrix
-from accel.models._bayesian import BayesianRegression
-from accel.models._classifier import Classifier
-from accel.models._estimator import Regressor
+from accel.models.bayesian.estimator import BayesianRegression
 from accel.plots import _scenes
 from accel.plots._classes import draw_regions, has_regions
 from accel.plots._sample import Sample, headline, limits

@@ -6,7 +6,7 @@ from typing import Any
 
 from accel._errors import InputError
 from accel.core.state import State, StateError
-from accel.models._estimator import Estimator
+from accel.estimator.base import Estimator
 from accel.storage import archive
 from accel.storage.archive import FORMAT_VERSION
 
@@ -18,7 +18,7 @@ _MODULES = {
     "HOG": "accel.features",
     "Moments": "accel.features",
     "ShapeFeatures": "accel.features",
-    "TableModel": "accel.table_model",
+    "TableModel": "accel.tables.model",
 }
 
 

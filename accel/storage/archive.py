@@ -12,8 +12,8 @@ import numpy as np
 
 import accel
 from accel._errors import InputError
-from accel._files import replacing
 from accel.backends import on_host, to_numpy
+from accel.core.files import replacing
 
 FORMAT_VERSION = 2
 _DESCRIPTION = "model.json"

@@ -13,9 +13,7 @@ from accel import models
 from accel.backends import Backend
 
 cupy = pytest.importorskip("cupy")
-FOLDERS = [
-    Path(package.__file__).parent for package in (accel.backends, accel.features, accel.models)
-]
+FOLDERS = [Path(package.__file__).parent for package in (accel, accel.backends, accel.features)]
 
 
 def dotted(node):
@@ -27,7 +25,7 @@ def dotted(node):
 
 def uses():
     """Each (root, attributes, keywords, file) that starts at `cupy`, `jit` or an `xp`."""
-    for path in (path for folder in FOLDERS for path in folder.glob("*.py")):
+    for path in (path for folder in FOLDERS for path in folder.rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             called = isinstance(node, ast.Call)
             names = dotted(node.func if called else node) or []
@@ -52,6 +50,7 @@ def test_names_and_keywords():
 
     roots, found = {"cupy": cupy, "cupyx": cupyx, "jit": cupyx.jit, "xp": _XP}, list(uses())
     assert {root for root, *_ in found} == set(roots)
+    assert {"replay.py", "cuda.py", "network.py", "_hog.py"} <= {file for *_, file in found}
     for root, attributes, keywords, file in found:
         if attributes[0] in ("threadIdx", "blockIdx"):
             continue  # these exist only while compiling, which another test does

@@ -76,7 +76,7 @@ def test_compiles_to_an_sm_90_cubin(call):
     from cuda.pathfinder import find_nvidia_header_directory
     from cupyx.jit import _compile, _cuda_types
 
-    from accel.backends.kernel_cuda import build
+    from accel.backends.kernels.cuda import build
 
     factory, spec, image, _ = call
     kernel, entry = build(factory, spec)
@@ -103,8 +103,8 @@ def test_compiles_to_an_sm_90_cubin(call):
 
 def test_an_image_too_large_for_shared_memory_has_no_cuda_kernel():
     pytest.importorskip("cupy")
-    from accel.backends.kernel_cuda import build
-    from accel.features._moments_kernel import MomentSpec, moments_kernel
+    from accel.backends.kernels.cuda import build
+    from accel.features.kernels.moments import MomentSpec, moments_kernel
 
     assert build(moments_kernel, MomentSpec((28, 28), 3, "hu"))[1] is not None
     assert build(moments_kernel, MomentSpec((28, 4000), 3, "hu"))[1] is None

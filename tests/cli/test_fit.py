@@ -13,8 +13,8 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import accel
-from accel.data import table as sizes
 from accel.models import BayesianRegression
+from accel.tables import table as sizes
 
 CASES = [
     ("-15,-12,-11,-5,-1,0,3\n8,9,7,5,0,1,-2", 1, "y = 0.4634 - 0.6038(x_1)"),

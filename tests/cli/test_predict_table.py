@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import accel
-from accel.data import table as sizes
 from accel.models import PCA, BayesianRegression, LinearRegression
+from accel.tables import table as sizes
 
 NEW = {"note": ["p", "q"], "kind": ["b", "a"], "x": [10.0, 20.0]}
 

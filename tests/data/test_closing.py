@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from accel.data._closing import closing
+from accel.data.framing._closing import closing
 
 
 @given(

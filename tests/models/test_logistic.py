@@ -6,6 +6,7 @@ from scipy.special import log_softmax
 from sklearn import datasets, linear_model
 
 import accel
+from accel.core.rows import training_rows
 from accel.models import (
     AccuracyWarning,
     ConvergenceWarning,
@@ -13,10 +14,9 @@ from accel.models import (
     LogisticRegression,
     Stream,
 )
-from accel.models._columns import uploaded
-from accel.models._logistic_frame import find_frame
-from accel.models._logistic_loss import LogisticLoss
-from accel.models._rows import training_rows
+from accel.models.logistic.loss import LogisticLoss
+from accel.models.logistic.whitening import find_frame
+from accel.numerics.columns import uploaded
 from tests.sklearn_checks import run_checks
 
 SOLVERS = ["newton", "lbfgs", "gradient"]

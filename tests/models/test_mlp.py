@@ -4,12 +4,12 @@ from sklearn import datasets, linear_model
 
 import accel
 from accel.backends.numpy_backend import NUMPY
+from accel.core.rows import Rows
 from accel.models import ConvergenceWarning, DivergenceError, MLPClassifier, MLPRegressor
-from accel.models._adam import Adam
-from accel.models._mlp_network import Design, backward, initial_layers
-from accel.models._mlp_scaling import input_scaling
-from accel.models._mlp_training import hold_out
-from accel.models._rows import Rows
+from accel.models.mlp.adam import Adam
+from accel.models.mlp.network import Design, backward, initial_layers
+from accel.models.mlp.scaling import input_scaling
+from accel.models.mlp.training import hold_out
 from tests.sklearn_checks import run_checks
 
 short = pytest.mark.filterwarnings("ignore:the fit has not converged")

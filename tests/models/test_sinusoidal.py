@@ -24,7 +24,7 @@ from accel.models import (
     SinusoidalRegression,
     Stream,
 )
-from accel.models._sinusoidal_search import Periodogram
+from accel.models.sinusoidal.periodogram import Periodogram
 from tests.sklearn_checks import run_checks
 
 TAU = 2 * np.pi
@@ -235,7 +235,7 @@ def test_says_when_it_has_not_converged(options, curve, message):
 
 
 def test_says_when_gaps_cut_the_search_short(monkeypatch):
-    monkeypatch.setattr("accel.models._sinusoidal_band._MOST_CYCLES", 1000)
+    monkeypatch.setattr("accel.models.sinusoidal.band._MOST_CYCLES", 1000)
     x, _ = uneven()
     x = np.r_[x, x + 1e5]
     with pytest.warns(AccuracyWarning, match="were not searched"):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageSequence
 
 from accel.models import ConvergenceWarning, DivergenceError, LinearRegression
-from accel.models._replay import MOST_FRAMES, record_descent
+from accel.models.linear.replay import MOST_FRAMES, record_descent
 from accel.plots import display
 from accel.plots.descent import watch_descent
 

@@ -1,0 +1,86 @@
+"""`accel fit`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from accel.cli import _table_options as shared
+from accel.cli._shared import on_backend
+from accel.cli._table_options import COUNT, POSITIVE
+
+
+def _list_of(kind: click.ParamType) -> Callable[..., tuple[Any, ...] | None]:
+    def convert(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+        return None if text is None else tuple(kind(word, param, ctx) for word in text.split(","))
+
+    return convert
+
+
+def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "auto") else COUNT(text, param, ctx)
+
+
+@click.command()
+@click.argument("table", type=shared.INPUT)
+@click.option(
+    "--model",
+    type=click.Choice(["linear", "logistic", "sinusoidal", "bayesian", "mlp", "naive-bayes"]),
+    default="linear",
+    show_default=True,
+)
+@click.option("--target", metavar="COLUMN", help="What to predict [default: the last column].")
+@click.option("--columns", multiple=True, metavar="LIST", help="The inputs [default: the rest].")
+@click.option("--categorical", multiple=True, metavar="LIST", help="Columns of categories.")
+@click.option("--drop-missing", is_flag=True, help="Leave out rows with a gap in a column in use.")
+@click.option("--keep-totals", is_flag=True, help="Fit rows that look like totals too.")
+@shared.reading_options
+@click.option(
+    "--solver",
+    type=click.Choice(["normal", "gradient"]),
+    help="The normal equation [default], or gradient descent (linear, logistic).",
+)
+@click.option("--degree", callback=_degree, metavar="N", help="The highest power; bayesian: auto.")
+@click.option("--interactions", is_flag=True, help="Add products of inputs (linear, bayesian).")
+@click.option("--no-intercept", is_flag=True, help="Fit no constant term (linear, logistic).")
+@click.option("--alpha", type=click.FloatRange(0), metavar="X", help="L2 penalty (linear, mlp).")
+@shared.descent_options
+@click.option("--batch-size", type=COUNT, metavar="N", help="Rows in a step (linear, mlp).")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [0].")
+@click.option("--C", "C", type=POSITIVE, metavar="X", help="Inverse L2 penalty (logistic) [none].")
+@click.option("--components", type=COUNT, metavar="N", help="How many waves (sinusoidal).")
+@click.option(
+    "--periods", callback=_list_of(POSITIVE), metavar="LIST", help="Known periods (sinusoidal)."
+)
+@click.option(
+    "--trend-degree", type=click.IntRange(0), metavar="N", help="Of the trend (sinusoidal)."
+)
+@click.option("--hidden", callback=_list_of(COUNT), metavar="LIST", help="Layer sizes (mlp).")
+@click.option("--activation", type=click.Choice(["relu", "tanh"]), help="Of hidden layers (mlp).")
+@click.option("--bins", type=click.IntRange(2), metavar="N", help="Bin numbers (naive-bayes).")
+@click.option("--prior", type=click.Choice(["empirical", "flat"]), help="For naive-bayes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Fit on the Dask cluster at this address.")
+@shared.output_options
+@on_backend
+def fit(
+    table: Path,
+    model: str,
+    target: str | None,
+    columns: tuple[str, ...],
+    categorical: tuple[str, ...],
+    drop_missing: bool,
+    keep_totals: bool,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
+    """Fit a model to a table: CSV, other delimited text, or Parquet.
+
+    A COLUMN is a name or a number from 1. A LIST has commas between its entries, and may hold
+    ranges of columns, as in 2-7.
+    """
+    from accel.cli.fit.fitting import Job, Outputs, fit_table
+
+    reading, outputs = shared.take_reading(options), Outputs.take(options)
+    choices = (target, columns, categorical, drop_missing, keep_totals, scheduler)
+    fit_table(Job(table, reading, model, shared.given(options), *choices), outputs)

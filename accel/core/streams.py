@@ -1,0 +1,219 @@
+"""Training data that is never in memory at once: a `Stream` of pieces, or Dask arrays."""
+
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from accel._errors import InputError
+from accel.backends import Backend, BlockFunction, computing, to_numpy
+from accel.backends.dask_arrays import is_dask, reduce_blocks, row_blocks
+from accel.backends.dask_cluster import map_on_cluster
+from accel.core import validation
+from accel.core.labels import checked_labels, distinct
+from accel.core.rows import Rows, Source, checked_rows
+
+Piece = tuple[Any, ...]  # (X, y, sample_weight)
+Merge = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Stream(Source):
+    """Rows that come in pieces, to pass to `fit` in place of `X` and `y`.
+
+    `pieces()` returns an iterator of `(X, y)` or `(X, y, sample_weight)`. A fit may call it
+    several times, and must get the same rows each time. With `client`, a `distributed.Client`,
+    the pieces are read here and computed on its workers.
+    """
+
+    pieces: Callable[[], Iterable[Piece]]
+    client: Any = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.pieces):
+            raise TypeError(
+                f"pieces is a {type(self.pieces).__name__}; need a function that returns the "
+                "pieces afresh, because a fit may read them more than once"
+            )
+
+    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
+        return _PiecewiseRows(backend, _StreamReader(self), target, classes)
+
+
+class _StreamReader:
+    """One fit's passes over a stream."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.pieces, self.client = stream.pieces, stream.client
+        self.opening: bytes | None = None
+        self.length: int | None = None  # the rows of the first complete reading
+
+    def __iter__(self) -> Iterator[Piece]:
+        length = 0
+        for k, piece in enumerate(self.pieces()):
+            piece = (*(piece if isinstance(piece, tuple) else (piece,)), None, None)[:3]
+            if k == 0:  # a source that carries on where it stopped would silently lose rows
+                opening = to_numpy(piece[0][:16]).astype(str).tobytes()
+                if self.opening not in (None, opening):
+                    raise InputError(_CHANGED)
+                self.opening = opening
+            length += len(piece[0]) if isinstance(piece[0], Sequence) else piece[0].shape[0]
+            yield piece
+        if self.length not in (None, length):
+            raise InputError(_CHANGED)
+        self.length = length
+
+    def some(self) -> Iterator[Piece]:
+        """Pieces to take a sample from, best first."""
+        return iter(self)
+
+    def reduce(self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True) -> Any:
+        """Merge `fn` of every piece. Without `inputs`, `fn` looks only at the targets."""
+        remote = inputs and self.client is not None
+        results = map_on_cluster(self.client, fn, self) if remote else map(fn, self)
+        first = next(results, None)
+        if first is None:
+            raise InputError(_CHANGED)
+        return reduce(merge, results, first)
+
+
+_CHANGED = "the stream gave other rows when it was read again; pieces() must start afresh each time"
+
+
+class DaskSource(Source):
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        validation.check_matrix_shape(X.shape)
+        for name, x in (("y", y), ("sample_weight", weights)):
+            shape = np.shape(x) if x is not None else X.shape
+            if not shape or abs(shape[0] - X.shape[0]) > 0:  # an unknown length is NaN, and passes
+                raise InputError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
+        y, weights = (x if x is None or is_dask(x) else to_numpy(x) for x in (y, weights))
+        self.blocks = row_blocks([X, y, weights])
+
+    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
+        return _PiecewiseRows(backend, self, target, classes)
+
+    def __iter__(self) -> Iterator[Piece]:
+        return (reduce_blocks(tuple, operator.add, [block]) for block in self.blocks)
+
+    def some(self) -> Iterator[Piece]:
+        middle = len(self.blocks) // 2
+        for block in self.blocks[middle:] + self.blocks[:middle]:
+            yield reduce_blocks(_thinned, operator.add, [block])
+
+    def reduce(self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True) -> Any:
+        blocks = self.blocks if inputs else [(None, y, None) for _, y, _ in self.blocks]
+        return reduce_blocks(fn, merge, blocks)
+
+
+def _thinned(piece: Piece) -> Piece:
+    """A few rows of a piece, so that the whole does not travel to the client."""
+    X, _, weights = piece
+    rows = np.arange(len(X)) if weights is None else np.flatnonzero(to_numpy(weights))
+    return tuple(None if x is None else to_numpy(x[rows[:: len(rows) // 1024 + 1]]) for x in piece)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What every piece must agree with. It goes to the workers, and opens the pieces there."""
+
+    target: str | None
+    classes: np.ndarray | None
+    shape: tuple[int, int] | None = None  # inputs and targets
+    names: tuple[str, ...] | None = None
+
+    def apply(self, fn: Callable[[Rows], Any], piece: Piece) -> Any:
+        X, y, weights = piece
+        with computing(fitting=True, X=X, y=y, sample_weight=weights) as backend:
+            rows = checked_rows(backend, X, y, weights, self.target, self.classes, piece=True)
+            if self.shape not in (None, (rows.width, rows.targets)):
+                raise InputError(
+                    f"a piece has {(rows.width, rows.targets)} inputs and targets, but another "
+                    f"has {self.shape}"
+                )
+            if self.names and rows.names is not None and tuple(rows.names) != self.names:
+                raise InputError(
+                    f"a piece has the columns {tuple(rows.names)}, but another has {self.names}"
+                )
+            return fn(rows)
+
+
+class _PiecewiseRows(Rows):
+    """`Rows` whose every sum is one pass over the pieces."""
+
+    in_memory = False
+
+    def __init__(
+        self, backend: Backend, source: _StreamReader | DaskSource, target: str | None, classes: Any
+    ) -> None:
+        if target == "labels" and classes is None:
+            classes = source.reduce(_classes_of, np.union1d, inputs=False)
+        layout = _Layout(target, classes)
+        opened = (layout.apply(lambda rows: rows, piece) for piece in source.some())
+        first = next((rows for rows in opened if rows.count()), None)
+        if first is None:
+            raise InputError("X has no rows, or none with a sample_weight above zero")
+        self.backend, self.classes, self.names, self.flat = (
+            backend,
+            first.classes,
+            first.names,
+            first.flat,
+        )
+        self.width, self.dtype, self.targets = first.width, first.dtype, first.targets
+        self._source, self._first = source, first
+        names = None if first.names is None else tuple(first.names)
+        self._layout = replace(layout, shape=(first.width, first.targets), names=names)
+        self._count: int | None = None
+
+    def _reduce(self, fn: Callable[[Rows], Any], merge: Merge) -> Any:
+        return self._source.reduce(partial(self._layout.apply, fn), merge)
+
+    def count(self) -> int:
+        if self._count is None:
+            self._count = self._reduce(Rows.count, operator.add)
+        return self._count
+
+    def sample(self, *size: int) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
+        return self._first.sample(*size)
+
+    def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
+        return self._reduce(
+            partial(Rows.candidates, columns=columns), partial(_pairwise, np.union1d)
+        )
+
+    def total(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        consts: Sequence[np.ndarray | None] = (),
+        **sizes: int,
+    ) -> tuple[np.ndarray, ...]:
+        count, *totals = self._reduce(
+            partial(_counted_total, fn, spec, consts, sizes), partial(_pairwise, np.add)
+        )
+        if self._count not in (None, count):
+            raise InputError(_CHANGED)
+        self._count = int(count)
+        return tuple(totals)
+
+    def refuse_non_finite(self, first_row: int = 0) -> None:
+        for piece in self._source:
+            self._layout.apply(partial(Rows.refuse_non_finite, first_row=first_row), piece)
+            first_row += len(piece[0])
+
+
+def _classes_of(piece: Piece) -> np.ndarray:
+    validation.require_target(piece[1])
+    return distinct(checked_labels(piece[1], len(piece[1])))
+
+
+def _counted_total(fn: BlockFunction, spec: Hashable, consts: Any, sizes: Any, rows: Rows) -> Any:
+    return rows.count(), *rows.total(fn, spec, consts, **sizes)
+
+
+def _pairwise(merge: Merge, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    with np.errstate(all="ignore"):  # a NaN is found, and explained, at the end
+        return [merge(a, b) for a, b in zip(left, right, strict=True)]

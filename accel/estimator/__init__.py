@@ -1,0 +1,1 @@
+"""The estimator template: what every model and transformer gets without writing it."""

@@ -1,0 +1,49 @@
+"""Bayesian regression with more inputs than rows, solved in the space of the rows."""
+
+import numpy as np
+
+from accel.models.bayesian.evidence import Evidence, Optimum, Precisions
+from accel.models.bayesian.posterior import Band, Posterior
+from accel.models.linear.solution import Solution
+from accel.models.linear.wide import CentredRows
+from accel.numerics.regression import EPS
+
+_REACH = 1e-8  # the smallest share of the largest eigenvalue that inner products give accurately
+
+
+def wide_posterior(
+    data: CentredRows, on_coef: bool, given: Precisions
+) -> tuple[Posterior, Optimum] | None:
+    """None if the rows are too ill-conditioned for this route."""
+    Z, y, weight, intercept = data.Z, data.Y[:, 0], data.weight, data.centred
+    spread = np.linalg.norm(Z, axis=0) / np.sqrt(weight)
+    varies = spread > 2 * EPS * np.abs(data.centre + data.mean)
+    if not varies.any() or (on_coef and spread[varies].min() ** 2 < _REACH * spread.max() ** 2):
+        return None
+    change = np.ones(len(spread)) if on_coef else varies / np.where(varies, spread, 1)
+    Z = Z * change
+    values, left = np.linalg.eigh(data.inner_products(Z))
+    real = values > len(Z) * EPS * values[-1]
+    if values[real][0] < _REACH * values[-1]:
+        return None
+    singular, seen = np.sqrt(values[real]), y @ left[:, real]
+    level = weight * float((data.target_centre + data.target_mean)[0]) ** 2
+    rounding = (4 * EPS) ** 2 * (y @ y + level) or weight * EPS**2
+    missed = max(float(np.sum((y @ left[:, ~real]) ** 2)), rounding)
+    constant = -intercept * np.log(weight) / 2
+    optimum = Evidence(singular, seen, missed, weight - intercept, constant, given).optimum()
+
+    # The posterior is the prior, less what the rows have taught along their own directions.
+    ratio, noise = optimum.ratio, optimum.noise**-0.5
+    width = 1 / np.hypot(singular, np.sqrt(ratio))
+    taught = change[:, None] * (Z.T @ (left[:, real] * width))
+    coef = taught @ (seen * width)[:, None]
+    scaled = taught * (noise / np.sqrt(ratio))
+    covariance = scaled @ scaled.T
+    np.negative(covariance, out=covariance)
+    covariance.flat[:: len(coef) + 1] += (change * noise) ** 2 / ratio
+    solution: Solution = data.solution(coef)
+    root, base = np.sqrt(1 / ratio), float(1 + intercept / weight)
+    band = Band(solution.basis, data.mean, taught * root, base, noise, change * root)
+    missed += float(np.sum((seen * (ratio * width**2)) ** 2))
+    return Posterior(solution, band, covariance, missed, 0.0), optimum

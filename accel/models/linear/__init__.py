@@ -1,0 +1,1 @@
+"""Least squares: the normal equation, and descent in full or mini-batches."""

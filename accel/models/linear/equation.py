@@ -1,0 +1,132 @@
+"""A fitted polynomial as text."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from accel.core import validation
+from accel.estimator.base import Regressor
+from accel.models.linear.coefficients import PolynomialModel
+from accel.models.linear.solution import Solution
+from accel.numerics.polynomials import Basis, Monomial, Terms
+from accel.numerics.regression import EPS, Statistics
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def _factors(term: Monomial, names: Sequence[str]) -> list[tuple[str, str]]:
+    powers = ((names[k], len(list(repeats))) for k, repeats in itertools.groupby(term))
+    return [(name, str(power).translate(_RAISED) if power > 1 else "") for name, power in powers]
+
+
+def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
+    """`x_1`, `x_1²`, `x_1·x_2`."""
+    return ["·".join(map("".join, _factors(term, names))) for term in terms.monomials()]
+
+
+def allowed_shift(precision: int, spread: float) -> float:
+    """How far rounding one number may move a curve whose values have this spread."""
+    return spread * min(0.2, 10.0 ** (2 - validation.whole("precision", precision, 0)))
+
+
+def rounded(value: float, precision: int, tolerance: float) -> str:
+    """`value` with `precision` decimals, or as many more as keep it within `tolerance`.
+
+    It comes out as "0" only if it is a hundredth of the tolerance or less.
+    """
+    decimals = min(precision, 340)
+    if round(value, decimals) == 0 and abs(value) > tolerance / 100:
+        tolerance = min(tolerance, abs(value) * 0.5 * 10.0 ** (1 - min(max(precision, 1), 17)))
+    while abs(round(value, decimals) - value) > tolerance:
+        decimals += 1
+    return repr(round(float(value), decimals) + 0.0).removesuffix(".0")
+
+
+def signed_sum(parts: Iterable[tuple[str, str]]) -> str:
+    """Join (number, what it multiplies) with plus and minus signs, leaving out zeros."""
+    text = ""
+    for number, factor in parts:
+        if number != "0":
+            sign = " - " if number.startswith("-") else " + "
+            text += (sign + number.lstrip("-") if text else number) + factor
+    return text or "0"
+
+
+def polynomial_parts(
+    solution: Solution,
+    stats: Statistics | None,
+    precision: int,
+    names: Sequence[str],
+    target: int = 0,
+) -> list[tuple[str, str]]:
+    """The intercept and terms of one target, rounded, for `signed_sum`."""
+    basis, terms = solution.basis, solution.basis.terms.monomials()
+    reach = np.zeros(len(names)) if basis.reach is None else basis.reach
+    around = basis.unit  # the reach about the basis's centre
+    if stats is not None:
+        spread = np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight)[: len(names)]
+        spread, mean = spread * basis.unit, stats.mean[: len(names)] * basis.unit
+        reach = np.maximum(reach, np.abs(basis.centre + mean) + spread)
+        around = np.maximum(around, np.abs(mean) + spread)
+    intercept, coef = float(solution.intercept[target]), solution.coef[:, target]
+    scale = float(solution.spread[target]) or abs(intercept)
+    shift = allowed_shift(precision, scale)
+    if not basis.terms.plain and EPS * np.abs(coef) @ _sizes(terms, reach) > 1e-4 * scale:
+        # Raw powers would cancel more digits than a number has, so they are taken about the centre.
+        names = [_less(name, c) for name, c in zip(names, basis.centre.tolist(), strict=True)]
+        uncentred = Basis(basis.terms, np.zeros(len(names)), basis.scale)
+        intercept, coef = (
+            float(solution.offset[target]),
+            uncentred.to_caller(solution.weights)[:, target],
+        )
+        reach = around
+    sizes = _sizes(terms, reach)
+    parts = [(rounded(intercept, precision, shift), "")]
+    for term, value, size in zip(terms, coef.tolist(), sizes, strict=True):
+        factors = "".join(f"({name}){power}" for name, power in _factors(term, names))
+        # Where an input's reach is unknown, the coefficient keeps its own leading digits.
+        tolerance = shift / size if size else abs(value) * 10.0 ** -min(precision, 17)
+        parts.append((rounded(value, precision, tolerance), factors))
+    return parts
+
+
+def _less(name: str, centre: float) -> str:
+    return f"{name} {'-' if centre > 0 else '+'} {rounded(abs(centre), 0, 0)}" if centre else name
+
+
+def _sizes(terms: Sequence[Monomial], reach: np.ndarray) -> list[float]:
+    return [float(np.prod(reach[list(term)])) for term in terms]
+
+
+def equation_text(
+    solution: Solution, stats: Statistics | None, precision: int, names: Sequence[str], target: str
+) -> str:
+    """`y = 9.3091 - 2.1621(x_1) + 0.2955(x_1)²`, one line for each target."""
+    count = len(solution.intercept)
+    lefts = [target] if count == 1 else [f"{target}_{k + 1}" for k in range(count)]
+    return "\n".join(
+        f"{left} = {signed_sum(polynomial_parts(solution, stats, precision, names, k))}"
+        for k, left in enumerate(lefts)
+    )
+
+
+class PolynomialRegressor(PolynomialModel, Regressor):
+    """A regressor whose fit is a polynomial, which it can write out."""
+
+    _statistics: Statistics | None
+
+    def terms(self, names: Sequence[str] | None = None) -> list[str]:
+        """The name of each term, in the order of `coef_`."""
+        names = self._input_names(names)
+        return term_names(self._solution.basis.terms, names)
+
+    def equation(
+        self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
+    ) -> str:
+        """The fit as text, one line for each target.
+
+        Numbers have `precision` decimals, or more where rounding would change the curve.
+        """
+        names = self._input_names(names)
+        return equation_text(self._solution, self._statistics, precision, names, target)

@@ -1,0 +1,165 @@
+"""The normal equation: solve from the statistics, then refine against the true residual."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from accel.backends import Array, Backend
+from accel.core.rows import Rows
+from accel.models.linear.solution import Solution
+from accel.numerics.double_double import Pair
+from accel.numerics.factor import Factor, System
+from accel.numerics.polynomials import expand, expand_exactly, power_of_two
+from accel.numerics.regression import EPS
+
+_MOST_PASSES = 8
+_WANTED = 1e-11  # relative error of the coefficients
+_WANTED_FLOAT32 = 2e-6
+# Up to this many numbers another pass is cheap, so even the smallest coefficient gets all its
+# digits. Above it the coefficients are judged together, as a vector.
+_SMALL = 100_000
+
+
+def solution_for(system: System, weights: np.ndarray) -> Solution:
+    """The given weights, with the intercept that goes with them."""
+    stats = system.stats
+    offset = stats.target_centre + (stats.target_mean - stats.mean @ weights)
+    spread = np.sqrt(stats.target_squares / stats.weight)
+    return Solution.of(stats.basis, weights, offset * system.intercept, spread)
+
+
+def residual_squares(system: System, solution: Solution) -> np.ndarray:
+    """Each target's weighted sum of squared residuals, from the statistics."""
+    w = solution.weights
+    squares = system.squares - np.vecdot(w.T, (2 * system.cross - system.hessian @ w).T)
+    if system.alpha:
+        squares -= system.alpha * np.vecdot(solution.coef.T, solution.coef.T)
+    return np.maximum(squares, 0)
+
+
+def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarray]:
+    """The solution and its sums of squared residuals. With `rows`, refine where it is needed."""
+    system, stats = factor.system, factor.system.stats
+    solution = solution_for(system, factor.solve(system.cross))
+    squares = residual_squares(system, solution)
+    if rows is None:
+        return solution, squares
+    rough, small = stats.eps > EPS, stats.count * len(stats.mean) <= _SMALL
+    # The size of the fitted part, which is what rounding errors are proportional to.
+    size = np.sqrt(system.hessian.diagonal() @ solution.weights**2 + system.squares)
+    wanted = _WANTED_FLOAT32 if rough else _WANTED
+    if small:
+        wanted *= _smallest_share(system, solution, size)
+    if rough or factor.error > wanted:
+        return _refine(factor, rows, solution, size, wanted, exact=not rough)
+    if (squares < 1e6 * stats.eps * size**2).any():  # a fit so close that the statistics cancel
+        squares = _residual_pass(system, rows, solution, None)[2]
+    return solution, squares
+
+
+def _smallest_share(system: System, solution: Solution, size: np.ndarray) -> float:
+    """The smallest coefficient, relative to how far an error of `size` in the fit could move it."""
+    basis, unit = system.stats.basis, system.unit
+    if basis.terms.plain:
+        reach = unit / basis.unit
+    else:
+        reach = np.abs(basis.to_caller(np.diag(unit))).sum(axis=1)
+    # A constant term has no reach; `fmin` passes over its 0 / 0.
+    shares = np.fmin.reduce(np.abs(solution.coef) / reach[:, None])
+    if system.intercept:
+        lever = np.abs(basis.at_origin - system.mean) @ unit + system.stats.weight**-0.5
+        shares = np.fmin(shares, np.abs(solution.intercept) / lever)
+    return max(float(np.fmin.reduce(shares / size, initial=1)), 1e-10)
+
+
+def _refine(
+    factor: Factor, rows: Rows, solution: Solution, size: np.ndarray, wanted: float, exact: bool
+) -> tuple[Solution, np.ndarray]:
+    system, stats = factor.system, factor.system.stats
+    weights = Pair(solution.weights, np.zeros_like(solution.weights))
+    offset = Pair(solution.offset, np.zeros_like(solution.offset))
+    length, before = np.sqrt(system.hessian.diagonal()), np.inf
+    for _ in range(_MOST_PASSES):
+        total, gradient, squares = _residual_pass(
+            system, rows, solution, (offset, weights) if exact else None
+        )
+        gradient = gradient - system.mean[:, None] * total
+        pull = system.alpha * stats.basis.from_caller(solution.coef)
+        step = factor.solve(gradient - pull)
+        change = float(
+            (np.linalg.norm(length[:, None] * step, axis=0) / np.maximum(size, 1e-300)).max()
+        )
+        if not change < before:  # as good as it gets
+            break
+        shift = total / stats.weight * system.intercept
+        weights, offset = weights.plus(step), offset.plus(shift - system.mean @ step)
+        squares = np.maximum(squares - np.vecdot(step.T, (gradient + pull).T) - shift * total, 0)
+        solution = Solution.of(
+            stats.basis, weights.hi + weights.lo, offset.hi + offset.lo, solution.spread
+        )
+        if exact:
+            intercept, coef = stats.basis.to_caller_exactly(offset, weights)
+            solution = replace(solution, intercept=intercept, coef=coef)
+        if change * min(1, 10 * factor.error) < wanted:
+            break
+        before = change
+    return solution, squares
+
+
+def _residual_pass(
+    system: System, rows: Rows, solution: Solution, exact: tuple[Pair, Pair] | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weighted sums of the residuals, of their products with each term, and of their squares."""
+    basis = solution.basis
+    width = basis.terms.size + rows.targets
+    if exact is None:
+        consts = [basis.centre, basis.scale, solution.offset, solution.weights]
+        total, products, squares = rows.total(
+            _residual_sums, basis.terms, consts, row_bytes=16 * width
+        )
+        return total, products, squares
+    # All terms share one grid, so they are first brought to one size.
+    stats, (offset, weights) = system.stats, exact
+    size = power_of_two(
+        np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight + stats.mean**2)
+    )
+    weights = weights.each(lambda part: part * size[:, None]).on_grid(np, axis=0)
+    consts = [basis.centre, basis.scale, size, *offset, *weights]
+    *parts, squares = rows.total(_exact_residual_sums, basis.terms, consts, row_bytes=64 * width)
+    return parts[0] + parts[1], (parts[2] + parts[3]) * size[:, None], squares
+
+
+def _residual_sums(
+    backend: Backend, terms: Any, X: Array, Y: Array, w: Array | None, *consts: Array
+) -> Any:
+    centre, scale, offset, weights = consts
+    Z = expand(backend, terms, X, centre, scale)
+    residual = backend.shifted(Y, offset) - backend.thin_forward(Z, weights.T)
+    weighted = residual if w is None else residual * w[:, None]
+    total, squares = map(backend.column_sums, (weighted, weighted * residual))
+    return total, backend.thin_backward(weighted, Z).T, squares
+
+
+def _exact_residual_sums(
+    backend: Backend, terms: Any, X: Array, Y: Array, w: Array | None, *consts: Array
+) -> Any:
+    xp, (centre, scale, size, offset_hi, offset_lo, *weights) = backend.xp, consts
+    Z = expand_exactly(backend, terms, X, centre, scale).each(lambda part: part / size).on_grid(xp)
+    fitted = Z @ Pair(*weights)
+    residual = Pair(backend.astype(Y, "float64"), -offset_lo).plus(-offset_hi)
+    residual = residual.plus(-fitted.hi).plus(-fitted.lo)
+    weighted = residual if w is None else residual * Pair(w[:, None], 0.0)
+    weighted = weighted.on_grid(xp, axis=0)
+    squares = xp.sum((weighted.hi + weighted.lo) * (residual.hi + residual.lo), axis=0)
+    totals = weighted.each(lambda part: xp.sum(part, axis=0))
+    return *totals, *(Z.each(lambda part: part.T) @ weighted), squares
+
+
+def unit_errors(factor: Factor) -> tuple[np.ndarray, float]:
+    """The standard errors of the coefficients and the intercept, for a residual error of one."""
+    system, basis = factor.system, factor.system.stats.basis
+    root = factor.least_norm(system.unit[:, None] * factor.root)
+    moved, lever = basis.to_caller(root), (basis.at_origin - system.mean) @ root
+    intercept = np.sqrt(lever @ lever + 1 / system.stats.weight) * system.intercept
+    return np.sqrt(np.vecdot(moved, moved)), float(intercept)

@@ -1,0 +1,324 @@
+"""`NaiveBayes`: options, fitted attributes and probabilities."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from accel._errors import InputError
+from accel.backends import Array, Backend, computing, on_host, to_numpy
+from accel.core import validation
+from accel.core.frames import column_labels
+from accel.core.rows import Rows, training_rows
+from accel.core.state import Saved, State
+from accel.estimator.base import map_rows
+from accel.estimator.classifier import Classifier
+from accel.models.naive_bayes import columns as kinds
+from accel.models.naive_bayes import counts
+from accel.models.naive_bayes.counts import CountedColumn
+from accel.models.naive_bayes.gaussian import (
+    ClassMoments,
+    Gaussians,
+    gather_moments,
+    gaussians_of,
+    likelihood_plan,
+    log_likelihood,
+)
+from accel.numerics.softmax import softmax
+
+_EDGE_SAMPLE = 4096  # rows from which the edges of bins are taken
+
+
+class NaiveBayes(Classifier):
+    """Naive Bayes over Gaussian, discrete and binned columns together.
+
+    NaN, None and a category that training never met are missing: the row is judged without that
+    column.
+
+    Options:
+        discrete: the columns that are categories, numbers or text; by index, by name or as a mask.
+        bins: `{column: bins}`, or one value for every column that is not discrete. A number makes
+            that many bins of about equal counts; a sequence gives their edges.
+        prior: "empirical", "flat", or a weight for each class, in sorted order or as a mapping.
+        alpha: the count from which every category and bin starts.
+        variance_floor: the least variance of a class, as a share of the column's variance within
+            classes.
+
+    After `fit`: `classes_`, `class_count_`, `class_prior_`; `theta_` and `var_`, for the columns in
+    `gaussian_columns_`; and by column, `categories_` and `bin_edges_`.
+    """
+
+    class_count_: Annotated[Array, Saved("classes")]
+    class_prior_: Annotated[Array, Saved("classes")]
+    gaussian_columns_: Annotated[np.ndarray, Saved(derived=True)]
+    theta_: Annotated[Array, Saved(derived=True)]
+    var_: Annotated[Array, Saved(derived=True)]
+    categories_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
+    bin_edges_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
+    _moments: ClassMoments | None
+    _gaussians: Gaussians
+    _counted: list[CountedColumn]
+    _words: kinds.Words
+    _prior: np.ndarray
+    _alpha: float
+
+    def __init__(
+        self,
+        *,
+        discrete: Any = None,
+        bins: Any = None,
+        prior: Any = "empirical",
+        alpha: float = 1.0,
+        variance_floor: float = 1e-4,
+    ) -> None:
+        self.discrete = discrete
+        self.bins = bins
+        self.prior = prior
+        self.alpha = alpha
+        self.variance_floor = variance_floor
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X` of shape `(samples, features)`. A weight counts as that many rows."""
+        return self._fit(X, y, sample_weight, None, piece=False)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add rows: the result is that of one `fit` on all the rows so far.
+
+        Unless the first call holds every class, it must name them all in `classes`.
+        """
+        return self._fit(X, y, sample_weight, self._classes_so_far(classes), piece=True)
+
+    def predict_proba(self, X: Any) -> Array:
+        """`(samples, classes)`: each class's probability."""
+        with computing(X=X) as backend:
+            return self._scores(backend, X, "probability")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, which keeps probabilities too small to represent."""
+        with computing(X=X) as backend:
+            return self._scores(backend, X, "log")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, piece: bool) -> Self:
+        floor = validation.number("variance_floor", self.variance_floor, above=True)
+        more = piece and self.__sklearn_is_fitted__()
+        X, names, words = self._encoded(X, more)
+        with training_rows(X, y, sample_weight, "labels", classes) as rows:
+            names = rows.names if names is None else names
+            if more:
+                self._check_columns(rows.width, names)
+                names = self._column_labels()
+            discrete = kinds.discrete_columns(self.discrete, rows.width, names)
+            bins = kinds.binned_columns(self.bins, discrete, rows.width, names)
+            edges = self._same_edges(discrete, bins) if more else _edges(rows, bins, piece)
+            moments = gather_moments(rows, floor)
+            counted = counts.gather_counts(rows, discrete, edges)
+            if more:
+                if self._moments is None:
+                    raise InputError("this model was saved with resumable=False; fit a new one")
+                moments = self._moments.merged(moments)
+                counted = [a.merged(b) for a, b in zip(self._counted, counted, strict=True)]
+            self._keep(rows, names, moments, counted, words, floor)
+        return self
+
+    def _encoded(self, X: Any, more: bool) -> tuple[Any, list[Any] | None, kinds.Words]:
+        """Training data with its text as codes, its column names, and the codes' meaning."""
+        known = self._words if more else {}
+        columns = kinds.text_table(X, always=bool(known))
+        if columns is None:
+            return X, None, known
+        names = by_name = column_labels(X)
+        if more:
+            self._check_columns(len(columns), names)
+            by_name = self._column_labels()
+        discrete = kinds.discrete_columns(self.discrete, len(columns), by_name)
+        words = kinds.learn_words(columns, discrete, known)
+        for column in words.keys() - known.keys() if more else ():
+            if len(self.categories_.get(column, ())):
+                raise InputError(f"column {column} of X holds text, but held numbers before")
+        return kinds.as_numbers(X, columns, words, discrete), names, words
+
+    def _same_edges(self, discrete: list[int], bins: dict[int, Any]) -> dict[int, np.ndarray]:
+        edges = {c.column: c.values for c in self._counted if c.binned}
+        if (
+            discrete != [c.column for c in self._counted if not c.binned]
+            or bins.keys() != edges.keys()
+            or any(np.ndim(b) and not np.array_equal(b, edges[k]) for k, b in bins.items())
+        ):
+            raise InputError("discrete and bins cannot change between partial_fit calls")
+        return edges
+
+    def _keep(
+        self,
+        rows: Rows,
+        names: list[Any] | None,
+        moments: ClassMoments,
+        counted: list[CountedColumn],
+        words: kinds.Words,
+        floor: float,
+    ) -> None:
+        assert rows.classes is not None
+        gaussians = gaussians_of(moments, _is_gaussian(rows.width, counted), floor)
+        prior, export = _prior(self.prior, rows.classes, moments.class_weight), rows.backend.export
+        self._set_fitted(
+            rows.width,
+            names,
+            classes_=rows.classes,
+            class_count_=export(moments.class_weight.copy()),
+            class_prior_=export(prior.copy()),
+            **_readable(gaussians, counted, words, export),
+            _moments=moments,
+            _gaussians=gaussians,
+            _counted=counted,
+            _words=words,
+            _prior=prior,
+            _alpha=validation.number("alpha", self.alpha, above=True),
+        )
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "gaussians": self._gaussians._asdict(),
+            "counted": [vars(column) for column in self._counted],
+            "text": [{"column": k, "categories": words} for k, words in self._words.items()],
+            "class_prior": self._prior,
+            "alpha": self._alpha,
+        }
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        return None if self._moments is None else self._moments.to_state()
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        gaussians = Gaussians.from_state(state.section("gaussians"))
+        counted = [CountedColumn.from_state(column) for column in state.sections("counted")]
+        discrete = {c.column: c.values for c in counted if not c.binned}
+        words = {}
+        for text in state.sections("text"):
+            column, categories = text.value("column", int), text.items("categories", str)
+            codes = discrete.get(column)
+            text.require(
+                codes is not None and np.isin(codes, range(len(categories))).all(), "column"
+            )
+            words[column] = categories
+        return _readable(gaussians, counted, words, np.asarray) | {
+            "_moments": resume and ClassMoments.from_state(resume),
+            "_gaussians": gaussians,
+            "_counted": counted,
+            "_words": words,
+            "_prior": state.array("class_prior", "classes"),
+            "_alpha": state.value("alpha", float),
+        }
+
+    def _on_codes(self) -> tuple[Self, kinds.Words]:
+        """A copy that takes each text category as its place in a list, and those lists."""
+        other = copy.copy(self)
+        other._words = {}
+        return other, self._words
+
+    def _class_scores(self, backend: Backend, X: Any) -> Array:
+        return self._scores(backend, X, "behind")
+
+    def _scores(self, backend: Backend, X: Any, form: str) -> Array:
+        self._require_fit()
+        if (columns := kinds.text_table(X, always=bool(self._words))) is not None:
+            self._check_columns(len(columns), column_labels(X))
+            X = kinds.as_numbers(X, columns, self._words, list(self.categories_))
+        X = self._query(backend, X)
+        dtype, widest, classes = backend.dtype_of(X), backend.float64, len(self.classes_)
+        direct, consts = likelihood_plan(self._gaussians, widest)
+        steps, row_bytes = None, 16 * (X.shape[1] + classes * (direct + 1))
+        if any(column.size for column in self._counted):
+            steps, search = counts.search_plan(self._counted, dtype, widest)
+            consts += [counts.lookup_table(self._counted, self._alpha).astype(widest), *search]
+            row_bytes += (40 + 8 * classes) * len(self._counted)
+        consts.insert(0, np.log(self._prior).astype(widest))
+
+        def run(masked: bool) -> Array:
+            spec = (form, direct, masked, steps)
+            return map_rows(
+                backend, _posterior, spec, X, consts, row_bytes=row_bytes, refuse_nan=False
+            )
+
+        if not on_host(X):  # never looked at, so that the call can be traced
+            return run(dtype.kind not in "biu")
+        # Allowing for NaN costs a third more, so it waits until one shows.
+        for masked in (True,) if np.isnan(X[:64].sum()) else (False, True):
+            scores = run(masked)
+            if not np.isnan(scores.sum()):
+                return scores
+        raise InputError(
+            f"row {np.isnan(scores.sum(axis=1)).argmax()} of X contains infinity, or a value whose "
+            "square overflows; need finite numbers, with NaN for a missing one"
+        )
+
+
+def _is_gaussian(width: int, counted: list[CountedColumn]) -> np.ndarray:
+    return ~np.isin(np.arange(width), [column.column for column in counted])
+
+
+def _readable(
+    gaussians: Gaussians,
+    counted: list[CountedColumn],
+    words: kinds.Words,
+    export: Callable[[np.ndarray], Array],
+) -> dict[str, Any]:
+    """The fitted attributes that describe the columns."""
+    gaussian = _is_gaussian(len(gaussians.used), counted)
+    categories = {c.column: c.values.copy() for c in counted if not c.binned}
+    for column, text in words.items():
+        categories[column] = np.sort(np.array(text, str)[categories[column].astype("intp")])
+    return {
+        "gaussian_columns_": np.flatnonzero(gaussian),
+        "theta_": export(gaussians.mean[:, gaussian]),
+        "var_": export(gaussians.variance[:, gaussian]),
+        "categories_": categories,
+        "bin_edges_": {c.column: c.values.copy() for c in counted if c.binned},
+    }
+
+
+def _posterior(backend: Backend, spec: Any, X: Array, log_prior: Array, *consts: Array) -> Array:
+    form, direct, masked, steps = spec
+    scores = log_likelihood(backend, (direct, masked), X, *consts[:8]) + log_prior
+    if steps is not None:
+        scores += counts.looked_up(backend, steps, X, *consts[8:])
+    return softmax(backend, form, scores)
+
+
+def _edges(rows: Rows, bins: dict[int, Any], piece: bool) -> dict[int, np.ndarray]:
+    unset = [column for column, given in bins.items() if isinstance(given, int)]
+    if not unset:
+        return bins
+    if piece or not rows.in_memory:
+        raise InputError(
+            f"bins gives column {unset[0]} a number of bins, but they cannot be placed from data "
+            "that comes in pieces; give their edges, as in bins={0: [0, 10, 20, 30]}"
+        )
+    sample = rows.sample(_EDGE_SAMPLE)[0]
+    return bins | {k: counts.quantile_edges(sample[:, k], bins[k]) for k in unset}
+
+
+def _prior(given: Any, classes: np.ndarray, class_weight: np.ndarray) -> np.ndarray:
+    if isinstance(given, str):
+        flat = validation.choice("prior", given, "empirical", "flat") == "flat"
+        weights = np.ones(len(classes)) if flat else class_weight
+        return weights / weights.sum()
+    listed = given
+    if isinstance(given, Mapping) and set(given) == set(classes.tolist()):
+        listed = [given[label] for label in classes.tolist()]
+    weights = to_numpy(listed)
+    if (
+        weights.shape != classes.shape
+        or weights.dtype.kind not in "iuf"
+        or not (weights.min() >= 0 and 0 < weights.sum() < np.inf)
+    ):
+        raise InputError(
+            f"prior is {given!r}; need 'empirical', 'flat', or a number, 0 or more, for each of "
+            f"the classes {classes.tolist()}"
+        )
+    return weights.astype("float64") / weights.sum()

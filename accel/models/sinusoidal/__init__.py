@@ -1,0 +1,1 @@
+"""A trend plus sinusoids of unknown period."""

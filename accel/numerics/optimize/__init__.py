@@ -1,0 +1,1 @@
+"""Iterative minimisation: one driver, and a file for each method."""

@@ -1,0 +1,76 @@
+"""A fitted model together with the table columns that it was fitted on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from accel._errors import InputError
+from accel.core.state import State
+from accel.tables.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class TableModel:
+    """What `accel fit --save` writes. `model` is the estimator itself.
+
+    Methods take a file's path, a data frame or a mapping of names to columns, matched by name; or
+    rows of values in the order of `recipe.inputs`.
+    """
+
+    model: Any
+    recipe: Recipe
+
+    @classmethod
+    def around(cls, model: Any) -> "TableModel":
+        """For an estimator that was fitted through the library."""
+        from accel.models import NaiveBayes
+        from accel.tables.table import GAPS, numbered
+
+        names, count = getattr(model, "feature_names_in_", None), model.n_features_in_
+        inputs = numbered(count) if names is None else [str(name) for name in names]
+        words: dict[int, list[str]] = {}
+        if isinstance(model, NaiveBayes):
+            model, words = model._on_codes()
+        recipe = Recipe(
+            inputs=inputs,
+            target="y",
+            categories={inputs[k]: labels for k, labels in words.items()},
+            named=names is not None,
+            places=list(range(count)),
+            width=count + hasattr(model, "predict"),  # a table may still have its target, last
+            gaps=[gap for gap in GAPS if not any(gap in labels for labels in words.values())],
+            coded=isinstance(model, NaiveBayes),
+        )
+        return cls(model, recipe)
+
+    @classmethod
+    def _from_record(cls, record: State, model: Any) -> "TableModel":
+        recipe = Recipe.from_state(record.section("columns"))
+        try:
+            width = len(recipe.names())
+        except InputError:  # too many terms
+            width = 0
+        record.require(width == getattr(model, "n_features_in_", None), "columns")
+        return cls(model, recipe)
+
+    def inputs(self, table: Any) -> np.ndarray:
+        """The matrix that `model` takes, with categories and their terms spelled out."""
+        from accel.tables.queries import Queries, table_for
+        from accel.tables.table import TableError
+
+        try:
+            pieces = [
+                X for X, _ in Queries(self.recipe, table_for(self.recipe, table), self.recipe.gaps)
+            ]
+        except TableError as error:
+            raise InputError(error.problem) from None  # without its advice on the command's flags
+        return np.concatenate([np.empty((0, len(self.recipe.names()))), *pieces])
+
+    def predict(self, table: Any, **options: Any) -> Any:
+        """The estimator's prediction for each row."""
+        return self.model.predict(self.inputs(table), **options)
+
+    def predict_proba(self, table: Any) -> np.ndarray:
+        """For a classifier, each row's probability of each of `model.classes_`."""
+        return self.model.predict_proba(self.inputs(table))

@@ -1,0 +1,196 @@
+"""CuPy: large blocks, one after another on the caller's stream."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+import array_api_compat.cupy as cupy_namespace
+import cupy
+import numpy as np
+from cupy._core._routines_linalg import COMPUTE_TYPE_DEFAULT
+
+from accel.backends import kernels
+from accel.backends.base import Backend, BackendError, BlockFunction, gpu_block_bytes
+from accel.backends.cupy_backend import replay
+from accel.backends.cupy_backend.transfer import download, upload
+from accel.backends.library import Array, DTypeLike
+from accel.backends.numpy_backend import NUMPY
+
+_LONG_AXIS = 4096
+_WORTH_RECORDING = 8  # steps
+_SMALL_QR = 20_000  # numbers in a matrix
+
+
+def _in_two_stages(
+    reduce: Callable[..., Array], x: Array, axis: Any = None, **options: Any
+) -> Array:
+    """CuPy gives each few results one thread block, so a long axis leaves most of a GPU idle: 50 ms
+    for the column sums of 2,000,000 x 100. A first stage with many results fills it."""
+    if x.ndim < 2 or not isinstance(axis, int) or x.shape[axis] < _LONG_AXIS:
+        return reduce(x, axis=axis, **options)
+    axis %= x.ndim
+    side = math.isqrt(x.shape[axis])
+    square, rest = cupy.split(x, [side * side], axis)
+    square = square.reshape(*x.shape[:axis], side, side, *x.shape[axis + 1 :])
+    return reduce(cupy.concatenate([reduce(square, axis), rest], axis), axis=axis, **options)
+
+
+_XP = SimpleNamespace(**vars(cupy_namespace))
+_XP.sum, _XP.min, _XP.max = (partial(_in_two_stages, f) for f in (cupy.sum, cupy.min, cupy.max))
+# array-api-compat's is a stack of tiny matrix products.
+_XP.vecdot = lambda a, b, axis=-1: _XP.sum(a * b, axis=axis)
+
+
+class _TrueFloat32:
+    """Keeps float32 products from dropping to TF32, as CUPY_TF32=1 would let them.
+
+    The setting is the whole process's, so the last of several overlapping calls restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._callers_choice = COMPUTE_TYPE_DEFAULT
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._callers_choice = cupy._core.get_compute_type("float32")
+                cupy._core.set_compute_type("float32", COMPUTE_TYPE_DEFAULT)
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                cupy._core.set_compute_type("float32", self._callers_choice)
+
+
+_true_float32 = _TrueFloat32()
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    is_gpu = True
+    steps_per_look = 32
+
+    def __init__(self, index: int, resident: bool) -> None:
+        super().__init__(_XP, cupy.cuda.Device(index), resident)
+
+    def describe(self) -> str:
+        card = cupy.cuda.runtime.getDeviceProperties(self.device.id)["name"].decode()
+        return f"cuda:{self.device.id} ({card})"
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        # A fresh Device each time: one keeps a single stack of earlier devices for all threads.
+        with cupy.cuda.Device(self.device.id), _true_float32, super().scope():
+            yield
+
+    def native(self, dtype: DTypeLike) -> Any:
+        return dtype
+
+    def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
+        if not isinstance(x, cupy.ndarray):  # narrow data crosses first and is widened there
+            x = replay.unrecorded(upload, np.asarray(x))
+        return x if dtype is None else self.astype(x, dtype)
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return download(x) if isinstance(x, cupy.ndarray) else np.asarray(x)
+
+    def wait(self, x: Array) -> Array:
+        with self.scope():
+            cupy.cuda.get_current_stream().synchronize()
+        return x
+
+    def astype(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def packed(self, x: Array, dtype: DTypeLike) -> Array:
+        return x.astype(dtype, order="C", copy=False)
+
+    def column_sums(self, x: Array) -> Array:
+        return cupy.ones(len(x), dtype=x.dtype) @ x
+
+    def product(self, a: Array, b: Array) -> Array:
+        return replay.product(a, b)
+
+    def sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
+        if x.shape[1] < 16 * y.shape[1] or not y.size:
+            return super().sums_and_products(x, y)
+        both = x.T @ cupy.concatenate([cupy.ones((len(y), 1), y.dtype), y], 1)  # one read of `x`
+        return both[:, 0], both[:, 1:]
+
+    def triangles(self, stack: Array) -> Array:
+        if stack[0].size > _SMALL_QR:
+            return cupy.linalg.qr(stack, mode="r")
+        # CuPy takes a stack one matrix at a time, and far more slowly than the host does.
+        rows = NUMPY.block_rows(stack[0].nbytes)
+        return upload(NUMPY.map_blocks(_host_triangles, None, [download(stack)], rows=rows))
+
+    def loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
+    ) -> tuple[Any, Array]:
+        if len(feed) < _WORTH_RECORDING:
+            return super().loop(step, spec, state, feed, *consts)
+        return replay.replayed(lambda now, fed: step(self, spec, now, fed, *consts), state, feed)
+
+    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if limit := pool.get_limit():  # as CUPY_GPU_MEMORY_LIMIT sets it
+            free = min(free, limit - pool.used_bytes())
+        return max(min_rows, gpu_block_bytes(free) // max(row_bytes, 1))
+
+    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
+        getattr(cupy, ufunc).at(target, index, values)
+        return target
+
+    def _store(self, result: Array, out: Array, span: slice) -> None:
+        if self.resident:
+            out[span] = result
+        else:
+            download(result, out[span])
+
+    def run_kernel(
+        self, factory: kernels.KernelFactory, spec: Hashable, images: Array, out: Array | None
+    ) -> kernels.KernelResult | None:
+        if not kernels.enabled():
+            return None
+        from accel.backends.kernels.cuda import launch
+
+        return launch(self, factory, spec, images, out)
+
+
+def _host_triangles(backend: Backend, _: None, stack: np.ndarray) -> np.ndarray:
+    return backend.triangles(stack)
+
+
+@cache
+def cupy_backend(index: int, resident: bool) -> CupyBackend:
+    return CupyBackend(index, resident)
+
+
+@cache
+def open_device(device: str | None) -> CupyBackend:
+    """The backend for host data on `device`, proven by a tiny computation."""
+    if device == "cpu":
+        raise BackendError(
+            "backend 'cupy' has no CPU device; use device 'cuda', or another backend"
+        )
+    index = int((device or "").partition(":")[2] or 0)
+    try:
+        # CuPy imports without a driver or cuBLAS, and fails only when they are needed.
+        with cupy.cuda.Device(index):
+            probe = cupy.ones((2, 2), dtype="float32")
+            cupy.asnumpy((probe + 1) @ probe)
+    except Exception as error:
+        raise BackendError(
+            f"backend 'cupy' cannot run on cuda:{index} ({error}). It needs an NVIDIA GPU, its "
+            "driver, and accel's 'cuda12' or 'cuda13' extra; without a GPU use 'numpy' or 'jax'"
+        ) from error
+    return cupy_backend(index, False)

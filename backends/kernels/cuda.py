@@ -1,0 +1,97 @@
+"""Compile a kernel's stages with CuPy: one thread block for each image."""
+
+import math
+import warnings
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import cupy
+import numpy as np
+from cupyx import jit
+
+from accel.backends.base import Backend, spans_of
+from accel.backends.cupy_backend.transfer import download
+from accel.backends.kernels import Kernel, KernelFactory, KernelResult, Ops, fuse, takes
+from accel.backends.library import Array
+
+_SHARED_BYTES = 48 << 10  # what every CUDA device gives a block
+_BYTES_PER_LANE = 128
+# CuPy indexes an array under 2 GiB with 32 bits, as the stages do. Launches stay below that.
+_LAUNCH_BYTES = (1 << 31) - 1
+
+
+def _compiled(fn: Any, device: bool = True) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # "cupyx.jit is experimental"
+        return jit.rawkernel(device=device)(fn)
+
+
+def _scratch_bytes(kernel: Kernel) -> int:
+    return kernel.work_size * kernel.work_type.itemsize + kernel.index_size * 4 + 8
+
+
+@lru_cache(maxsize=256)
+def build(factory: KernelFactory, spec: Hashable) -> tuple[Kernel, Any]:
+    """The kernel and its entry point, which is None if the scratch exceeds shared memory."""
+    kernel = factory(
+        Ops(
+            sqrt=cupy.sqrt,
+            abs=cupy.absolute,
+            floor=cupy.floor,
+            hypot=cupy.hypot,
+            atan2=cupy.arctan2,
+            function=_compiled,
+        ),
+        spec,
+    )
+    if _scratch_bytes(kernel) > _SHARED_BYTES:
+        return kernel, None
+    # The more scratch, the fewer images a multiprocessor holds, and the more lanes each needs to
+    # keep it busy.
+    lanes = min(
+        1 << max(_scratch_bytes(kernel) // _BYTES_PER_LANE, 32).bit_length() - 1, kernel.lanes
+    )
+    kernel, stages = kernel._replace(lanes=lanes), fuse(kernel.stages, _compiled, jit.syncthreads)
+    work_type, work_size, index_size = kernel.work_type.type, kernel.work_size, kernel.index_size
+
+    def entry(images: Any, out: Any, table: Any) -> None:
+        work = jit.shared_memory(work_type, work_size)
+        index = jit.shared_memory(np.int32, index_size)
+        k = np.int32(jit.blockIdx.x)
+        stages(np.int32(jit.threadIdx.x), lanes, images[k], out[k], work, index, table)
+
+    return kernel, _compiled(entry, device=False)
+
+
+@lru_cache(maxsize=256)
+def _table(factory: KernelFactory, spec: Hashable, device: int) -> Array:
+    kernel, _ = build(factory, spec)
+    table = cupy.asarray(np.ravel(kernel.table), dtype=kernel.work_type)
+    cupy.cuda.get_current_stream().synchronize()  # once: later calls may be on other streams
+    return table
+
+
+def launch(
+    backend: Backend, factory: KernelFactory, spec: Hashable, images: Array, out: Array | None
+) -> KernelResult | None:
+    kernel, entry = build(factory, spec)
+    count, pixels, size = images.shape[0], math.prod(images.shape[1:]), math.prod(kernel.out_shape)
+    row_bytes = pixels * images.dtype.itemsize + size * kernel.out_type.itemsize
+    if entry is None or count == 0 or not takes(images.dtype) or row_bytes > _LAUNCH_BYTES:
+        return None
+    table = _table(factory, spec, backend.device.id)
+    on_device = isinstance(images, cupy.ndarray)
+    empty = cupy.empty if on_device else np.empty
+    result = empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
+    results, most = result.reshape(count, size), _LAUNCH_BYTES // row_bytes
+    if not (on_device and images.flags.c_contiguous):  # then a block needs memory of its own
+        most = min(most, backend.block_rows(row_bytes))
+    for span in spans_of(count, most):
+        block = cupy.ascontiguousarray(backend.asarray(images[span])).reshape(-1, pixels)
+        rows = block.shape[0]
+        target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
+        entry((rows,), (kernel.lanes,), (block, target, table))
+        if not on_device:
+            download(target, results[span])
+    return KernelResult(result)
