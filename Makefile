@@ -10,12 +10,13 @@ mnist: .venv/run
 	$(BIN)/accel mnist
 
 test: .venv/dev
-	$(BIN)/pytest -n 2 -q
+	$(BIN)/pytest -n 2 -q --require numpy --require jax --require strict
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/dev
 	$(COMPILE)
@@ -40,7 +41,7 @@ $(BIN)/python:
 
 # For a GPU machine with no network: run this where there is one, and take `wheels/` along.
 wheels:
-	$(PYTHON) -m pip download --quiet --no-deps --dest wheels array-api-compat array-api-strict
+	$(PYTHON) -m pip download --quiet --no-deps --dest wheels array-api-compat array-api-strict lazy-loader
 
 # Uses the Python that it finds, with its CuPy, JAX, pytest and peers; installs nothing into it.
 GPU_BACKENDS ?= cupy jax-cuda

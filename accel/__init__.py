@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from accel._errors import InputError
-from accel._lazy import lazy_names
 
 if TYPE_CHECKING:
     from accel import backends, data, digits, evaluation, features, models, plots, report, study
@@ -31,18 +32,23 @@ __all__ = [
     "to_numpy",
     "use_backend",
 ]
-__getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "backends": "BackendError asarray to_numpy use_backend",
-        "data": "load_mnist",
-        "digits": "",
-        "evaluation": "",
-        "features": "",
-        "models": "",
-        "plots": "",
-        "report": "",
-        "storage": "load save",
-        "study": "",
+    submodules=[
+        "backends",
+        "data",
+        "digits",
+        "evaluation",
+        "features",
+        "models",
+        "plots",
+        "report",
+        "storage",
+        "study",
+    ],
+    submod_attrs={
+        "backends": ["BackendError", "asarray", "to_numpy", "use_backend"],
+        "data": ["load_mnist"],
+        "storage": ["load", "save"],
     },
 )

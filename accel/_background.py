@@ -20,8 +20,8 @@ def as_ink(images: Array) -> Array:
         if on_host(images) and _on_zero(images):
             return images
         dtype = np.dtype("float64" if backend.dtype_of(images) == "float64" else "float32")
-        rows = backend.block_rows(3 * dtype.itemsize * images.shape[1] * images.shape[2])
-        return backend.map_blocks(_ink_block, dtype, [images], rows=rows)
+        row_bytes = 3 * dtype.itemsize * images.shape[1] * images.shape[2]
+        return backend.map_blocks(_ink_block, dtype, [images], row_bytes=row_bytes)
 
 
 def _rim(xp: Any, images: Array) -> Array:

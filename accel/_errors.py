@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Data, a file or an option is refused. The message says why, and what to do."""
 
 
+class BackendError(RuntimeError):
+    """The backend or device that was asked for cannot run."""
+
+
 class NotFittedError(InputError, AttributeError):
     """A model was used before `fit`."""
 

@@ -9,13 +9,13 @@ import numpy as np
 from accel._background import as_ink
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, host_array, namespace_of, on_host
-from accel.core import validation
+from accel.core import options, validation
 from accel.core.state import Saved, State
 from accel.estimator.classifier import Classifier
 from accel.features import direction_histograms
 from accel.models import PCA, LeastSquaresClassifier
 
-MOST_PRODUCTS = 10_000
+MAX_PRODUCTS = 10_000
 # These, and the defaults of `DigitClassifier`, come from benchmarks/choose_settings.py. A fitted
 # model keeps its own, so a change here does not alter a saved one.
 HISTOGRAMS: dict[str, Any] = {"directions": 12, "grid": (6, 6)}
@@ -42,8 +42,7 @@ class QuadraticRecipe:
 
     @classmethod
     def of(cls, histograms: Array, products: int, weights: Any = None) -> "QuadraticRecipe":
-        if validation.whole("n_products", products) > MOST_PRODUCTS:
-            raise InputError(f"n_products is {products:,}; the limit is {MOST_PRODUCTS:,}")
+        options.integer("n_products", products, limit=MAX_PRODUCTS)
         weights = validation.sample_weights(weights, histograms.shape[0])
         count = histograms.shape[0] if weights is None else int(np.count_nonzero(weights))
         pairs = ranked_pairs(min(count, histograms.shape[1]), products)
@@ -57,19 +56,19 @@ class QuadraticRecipe:
             return backend.map_blocks(
                 _with_products,
                 self.gain,
-                [histograms, self.pca.transform(histograms)],
-                [backend.asarray(index) for index in self.pairs],
-                rows=backend.block_rows(8 * (histograms.shape[1] + self.pairs.shape[1])),
+                [histograms, self.pca._apply(self.pca._transform, histograms)],  # never a frame
+                self.pairs,
+                row_bytes=8 * (histograms.shape[1] + self.pairs.shape[1]),
             )
 
 
 def _with_products(
-    backend: Backend, gain: float, histograms: Array, scores: Array, first: Array, second: Array
+    backend: Backend, gain: float, histograms: Array, scores: Array, pairs: Array
 ) -> Array:
     # With the batch as the last axis, picking a factor copies one long row.
-    scores = backend.packed(scores.T, "float32")
-    products = backend.take_rows(scores * gain, first)
-    products *= backend.take_rows(scores, second)
+    scores = backend.astype(scores.T, "float32", contiguous=True)
+    products = backend.take_rows(scores * gain, pairs[0, :])
+    products *= backend.take_rows(scores, pairs[1, :])
     return backend.xp.concat([backend.astype(histograms, "float32"), products.T], axis=1)
 
 
@@ -101,7 +100,7 @@ class DigitClassifier(Classifier):
         self.solver = solver
         self.tol = tol
 
-    def fit(self, images: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, images: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Learn from images and one label, a number or a text, for each."""
         images = image_stack(images)
         if not images.shape[0] or np.shape(y)[:1] != images.shape[:1]:
@@ -118,13 +117,14 @@ class DigitClassifier(Classifier):
 
         A blank image has the same score for every class.
         """
-        self._require_fit()
-        images = image_stack(images, self.image_shape_)
-        histograms = direction_histograms(as_ink(images), **self.histogram_options_)
-        return self.score_terms(self.recipe_.terms(histograms))
+        return self._apply(self._class_scores, images)
 
-    def _class_scores(self, backend: Backend, X: Any) -> Array:
-        return self.decision_function(X)
+    def _query(self, backend: Backend, X: Any) -> Array:
+        return image_stack(X, self.image_shape_)
+
+    def _class_scores(self, backend: Backend, X: Array) -> Array:
+        histograms = direction_histograms(as_ink(X), **self.histogram_options_)
+        return self.score_terms(self.recipe_.terms(histograms))
 
     def _state(self) -> dict[str, Any]:
         return self.histogram_options_ | {
@@ -151,6 +151,11 @@ class DigitClassifier(Classifier):
             "recipe_": QuadraticRecipe(pca, pairs, state.value("gain", float)),
             "model_": model,
         }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
 
     def _held_per_row(self) -> int:
         return self.model_.n_features_in_
@@ -196,6 +201,9 @@ def image_stack(images: Any, size: tuple[int, ...] | None = None) -> Array:
         wanted = "height, width" if size is None else f"{size[0]}, {size[1]}"
         raise InputError(f"images has shape {images.shape}; need (count, {wanted})")
     if on_host(images) and images.dtype.kind == "f":
-        for place in np.flatnonzero(~np.isfinite(images).all(axis=(1, 2)))[:1]:
-            raise InputError(f"image {place} contains NaN or infinity; need finite pixels")
+        finite = np.isfinite(images).all(axis=(1, 2))
+        if not finite.all():
+            raise InputError(
+                f"image {finite.argmin()} contains NaN or infinity; need finite pixels"
+            )
     return images

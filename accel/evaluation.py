@@ -6,7 +6,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.core import validation
+from accel.core import options
 from accel.core.labels import checked_labels, distinct, label_array, places, require_one_kind
 
 __all__ = [
@@ -21,8 +21,8 @@ __all__ = [
     "true_class_probability",
 ]
 
-MOST_CLASSES = 20_000  # the confusion matrix then takes 3.2 GB
-MOST_DRAWS = 10_000_000
+MAX_CLASSES = 20_000  # the confusion matrix then takes 3.2 GB
+MAX_DRAWS = 10_000_000
 _GROUPS = 8
 _POOL = 4000  # the shuffles of a group hold this many of its shares of a draw, end to end
 
@@ -61,8 +61,8 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
         "labels", np.union1d(distinct(actual), distinct(predicted)) if labels is None else labels
     )
     count = len(labels)
-    if count > MOST_CLASSES:
-        raise InputError(f"there are {count:,} classes; the limit is {MOST_CLASSES:,}")
+    if count > MAX_CLASSES:
+        raise InputError(f"there are {count:,} classes; the limit is {MAX_CLASSES:,}")
     cells = _places("y_true", actual, labels) * count + _places("y_pred", predicted, labels)
     return np.bincount(cells, minlength=count * count).reshape(count, count)
 
@@ -151,14 +151,14 @@ def subsample_means(
         raise InputError(f"scores has shape {scores.shape}; need (measures, rows), all finite")
     count, draws, size = (
         scores.shape[1],
-        validation.whole("draws", draws),
-        validation.whole("size", size),
+        options.integer("draws", draws),
+        options.integer("size", size),
     )
     if size > count:
         raise InputError(f"size is {size:,}, but there are only {count:,} rows to draw from")
-    if draws > MOST_DRAWS:
-        raise InputError(f"draws is {draws:,}; the limit is {MOST_DRAWS:,}")
-    rng = validation.generator(random_state)
+    if draws > MAX_DRAWS:
+        raise InputError(f"draws is {draws:,}; the limit is {MAX_DRAWS:,}")
+    rng = options.generator(random_state)
     groups = np.array_split(rng.permutation(count), min(_GROUPS, count))
     shares = rng.multivariate_hypergeometric([len(group) for group in groups], size, draws)
     shuffles = -(-min(_POOL, draws) * size // count)

@@ -12,7 +12,7 @@ from accel import features
 from accel._errors import InputError
 
 FEATURES = ("shape", "moments", "hu", "hog", "directions")
-MOST_COLUMNS = 1_000_000
+MAX_COLUMNS = 1_000_000
 _PIECE_BYTES = 24 << 20
 MOMENTS = ((2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
 
@@ -61,10 +61,10 @@ class Recipe:
                 f"images are {size[0]} x {size[1]} pixels, but HOG with {settings} needs "
                 f"{self.cell * self.block} each way; use smaller cells or blocks"
             )
-        if math.prod(axes) > MOST_COLUMNS:
+        if math.prod(axes) > MAX_COLUMNS:
             raise InputError(
                 f"HOG of {size[0]} x {size[1]} pixels with {settings} has {math.prod(axes):,} "
-                f"columns, and the limit is {MOST_COLUMNS:,}; use larger cells. (A file of many "
+                f"columns, and the limit is {MAX_COLUMNS:,}; use larger cells. (A file of many "
                 "images needs the shape (count, height, width).)"
             )
         return ["hog_" + "_".join(map(str, at)) for at in itertools.product(*map(range, axes))]

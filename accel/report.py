@@ -22,7 +22,7 @@ from accel.plots import digits, scores
 from accel.study import Study
 
 PAGE = "report.html"
-MOST_SHOWN = 26  # classes, in a figure that gives each its own row or panel
+MAX_SHOWN = 26  # classes, in a figure that gives each its own row or panel
 _DPI = 144
 _NAMES = {
     "naive_bayes_classic": "naive Bayes, classic",
@@ -73,9 +73,9 @@ def write_report(study: Study, directory: str | os.PathLike[str]) -> Path:
 
 
 def _feature_sections(study: Study) -> Iterator[_Section]:
-    data, shown = study.data, study.classes[:MOST_SHOWN]
-    limit = f" Only the first {MOST_SHOWN} classes are shown." * (len(shown) < len(study.classes))
-    some = np.isin(data.train_labels, np.unique(data.train_labels)[:MOST_SHOWN])
+    data, shown = study.data, study.classes[:MAX_SHOWN]
+    limit = f" Only the first {MAX_SHOWN} classes are shown." * (len(shown) < len(study.classes))
+    some = np.isin(data.train_labels, np.unique(data.train_labels)[:MAX_SHOWN])
     yield _Section(
         "samples",
         "Samples",
@@ -115,7 +115,7 @@ def _feature_sections(study: Study) -> Iterator[_Section]:
 
 def _histogram_sections(study: Study, limit: str) -> Iterator[_Section]:
     labels = study.data.test_labels
-    some = np.isin(labels, np.unique(labels)[:MOST_SHOWN])
+    some = np.isin(labels, np.unique(labels)[:MAX_SHOWN])
     values, labels = {name: x[some] for name, x in study.features.items()}, labels[some]
     shape = {_name(name): x for name, x in values.items() if x.ndim == 1}
     moments = {f"η{p}{q}": x for (p, q), x in zip(MOMENTS, values["moments"].T, strict=True)}

@@ -4,13 +4,19 @@ Code outside this package asks `computing(...)` for a `Backend`, writes against 
 namespace, and never asks which library that is.
 """
 
-from accel.backends.base import Backend, BackendError, BlockFunction
+from accel._errors import BackendError
+from accel.backends.base import Backend, BlockFunction
+from accel.backends.blocks import Batches, on_device, spans_of
 from accel.backends.kernels import Buffer, Kernel, Ops
 from accel.backends.library import Array
 from accel.backends.placement import (
     asarray,
+    backend_of,
     computing,
+    for_many_passes,
     host_array,
+    host_spans,
+    is_dask,
     namespace_of,
     needs_widening,
     on_host,
@@ -23,17 +29,24 @@ __all__ = [
     "Array",
     "Backend",
     "BackendError",
+    "Batches",
     "BlockFunction",
     "Buffer",
     "Kernel",
     "Ops",
     "asarray",
+    "backend_of",
     "computing",
+    "for_many_passes",
     "host_array",
+    "host_spans",
+    "is_dask",
     "namespace_of",
     "needs_widening",
+    "on_device",
     "on_host",
     "selected",
+    "spans_of",
     "survey",
     "to_numpy",
     "use_backend",

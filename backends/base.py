@@ -2,12 +2,16 @@
 
 from _thread import allocate_lock
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from accel.backends.blocks import Batches, on_device, spans_of
+from accel.backends.cores import worker_count
 from accel.backends.library import Array, DTypeLike, Library
+from accel.backends.threads import on_this_thread
 
 if TYPE_CHECKING:
     from accel.backends.kernels import KernelFactory, KernelResult
@@ -15,10 +19,6 @@ if TYPE_CHECKING:
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
 BlockFunction: TypeAlias = Callable[..., Any]
-
-
-class BackendError(RuntimeError):
-    """The backend or device that was asked for cannot run."""
 
 
 class Backend(Library):
@@ -36,18 +36,17 @@ class Backend(Library):
         return partial(fn, self, spec)
 
     def loop(
-        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array | Batches, consts: Any
     ) -> tuple[Any, Array]:
-        """Run `state, record = step(backend, spec, state, feed[i], *consts)` for every `i`.
+        """Run `state, record = step(backend, spec, state, feed[i], consts)` for every `i`.
 
-        Returns the last state and the stacked records. Nothing in it waits for the device. A state
-        is nested tuples of arrays, which keep their shapes, types and places from step to step.
+        Returns the last state and the stacked records, each an array or a tuple of scalars. All is
+        on the device, and nothing waits for it. A state is nested tuples of arrays, which keep
+        their shapes, types and places from step to step.
         """
-        records = []
-        for i in range(feed.shape[0]):
-            state, record = step(self, spec, state, feed[i, ...], *consts)
-            records.append(record)
-        return state, self.stack(records)
+        if isinstance(feed, Batches):
+            return self._loop_over_batches(step, spec, state, feed, consts)
+        return self._loop(step, spec, state, feed, consts)
 
     def update(
         self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array
@@ -59,75 +58,34 @@ class Backend(Library):
         """
         return fn(self.xp.sqrt, *state, fed, *scalars)
 
-    def until_done(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
+    def while_loop(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
         """Repeat `state, done = step(state)`. Only the flag is read from the device."""
         while True:
             state, done = step(state)
             if bool(done):
                 return state
 
-    def loop_over_batches(
-        self,
-        step: BlockFunction,
-        spec: Hashable,
-        state: Any,
-        index: Array,
-        data: Sequence[Array | None],
-        *consts: Any,
-        light: bool = False,
-    ) -> tuple[Any, Array]:
-        """`loop`, with each step fed the rows `index[i]` of every array in `data`, as a tuple.
-
-        `light` says that a step does little more than read its batch.
-        """
-        return self.loop(_with_batch, (step, spec), state, index, tuple(data), *consts)
-
-    # Blocks of a batch.
-
-    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
-        """Rows in one block, given the working memory that one row needs."""
-        return max(min_rows, self.block_bytes // max(row_bytes, 1))
+    # Blocks of a batch. `consts`, the last argument of `fn` unless it is None, is an array or a
+    # named tuple of them, on the host or the device. `row_bytes` is one row's working memory.
 
     def map_blocks(
         self,
         fn: BlockFunction,
         spec: Hashable,
         batch: Sequence[Array],
-        consts: Sequence[Any] = (),
+        consts: Any = None,
         *,
-        rows: int,
+        row_bytes: int,
+        min_rows: int = 1,
         out: Array | None = None,
     ) -> Array:
-        """Join `fn(backend, spec, *block, *consts)` over blocks of `rows` rows of `batch`.
+        """Join `fn(backend, spec, *block, consts)` over blocks of the rows of `batch`.
 
-        `fn` returns one array, with a row for each row that it is given. `consts` are on the
-        device already. The result is where the caller keeps data.
+        `fn` returns one array, with a row for each row that it is given. The result is where the
+        caller keeps data.
         """
-        run, spans = self.jit(fn, spec), self._spans(batch[0].shape[0], rows)
-
-        def compute(span: slice) -> Array:
-            return run(*self._blocks(batch, span, rows), *consts)
-
-        if out is None and len(spans) == 1:
-            return self._deliver(compute(spans[0]), spans[0].stop)
-        allocating = allocate_lock()
-
-        def fill(share: Iterable[slice]) -> None:
-            nonlocal out
-            for span in share:
-                result = compute(span)
-                with allocating:  # the first result tells the shape of the whole
-                    if out is None:
-                        shape = (batch[0].shape[0], *result.shape[1:])
-                        out = self.allocate(shape, self.dtype_of(result))
-                self._store(result, out, span)
-
-        self._share_out(fill, spans)
-        return out
-
-    def map_factorising(self, *arguments: Any, **options: Any) -> Array:
-        """`map_blocks`, for a function that factors or inverts a stack of matrices."""
-        return self.map_blocks(*arguments, **options)
+        rows = self._block_rows(row_bytes, min_rows)
+        return self._map(fn, spec, batch, self._last_arguments(consts), rows, out)
 
     def sum_blocks(
         self,
@@ -135,38 +93,24 @@ class Backend(Library):
         spec: Hashable,
         batch: Sequence[Array | None],
         weights: Array | None,
-        consts: Sequence[Any] = (),
+        consts: Any = None,
         *,
-        rows: int,
+        row_bytes: int,
+        min_rows: int = 1,
     ) -> tuple[np.ndarray, ...]:
-        """Add up `fn(backend, spec, *block, weights, *consts)` over blocks; sums go to the host.
+        """Add up `fn(backend, spec, *block, weights, consts)` over blocks; sums go to the host.
 
         `fn` returns a tuple of new arrays, to which a row of weight zero must add nothing: a
         backend may pad a block with such rows. No weights (None) means ones. The order of the
         additions is fixed, so a run repeats exactly.
         """
-        run = self.jit(fn, spec)
+        rows = self._block_rows(row_bytes, min_rows)
         count = next(x for x in batch if x is not None).shape[0]
-
-        if count <= rows:  # a small fit would spend its time in the steps below
-            span = slice(0, count)
-            parts = run(
-                *self._blocks(batch, span, rows), self._weights(weights, span, rows), *consts
-            )
-            return tuple(self.fetch(parts))
-
-        def gather(share: Iterable[slice]) -> list[np.ndarray]:
-            totals: list[Array] = []
-            for span in share:
-                blocks = self._blocks(batch, span, rows)
-                parts = run(*blocks, self._weights(weights, span, rows), *consts)
-                totals = self._accumulate(totals, parts)
-            return self.fetch(totals)
-
-        first, *others = self._share_out(gather, self._spans(count, rows))
-        for totals in others:
-            first = [a + b for a, b in zip(first, totals, strict=True)]
-        return tuple(first)
+        # A few huge blocks would leave cores idle; one after another, BLAS spreads each over all.
+        huge = min_rows * row_bytes > 4 * self.block_bytes and 2 * count < rows * worker_count()
+        threads: AbstractContextManager[None] = on_this_thread() if huge else nullcontext()
+        with threads:
+            return self._sum(fn, spec, batch, weights, self._last_arguments(consts), count, rows)
 
     def run_kernel(
         self, factory: "KernelFactory", spec: Hashable, images: Array, out: Array | None
@@ -177,10 +121,96 @@ class Backend(Library):
         """
         return None
 
-    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    # The steps of those, which a backend may replace.
+
+    def _loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any
+    ) -> tuple[Any, Array]:
+        records = []
+        for i in range(feed.shape[0]):
+            state, record = step(self, spec, state, feed[i, ...], consts)
+            records.append(record)
+        return state, self._stack(records)
+
+    def _loop_over_batches(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Batches, consts: Any
+    ) -> tuple[Any, Array]:
+        return self._loop(_with_batch, (step, spec), state, feed.index, (feed.data, consts))
+
+    def _stack(self, records: Any) -> Array:
+        """One array from an array, or from nested sequences of them."""
+        if isinstance(records, list | tuple):
+            return self.xp.stack([self._stack(record) for record in records])
+        return records
+
+    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+        return max(min_rows, self.block_bytes // max(row_bytes, 1))
+
+    def _last_arguments(self, consts: Any) -> tuple[Any, ...]:
+        return () if consts is None else (on_device(self, consts),)
+
+    def _map(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        batch: Sequence[Array],
+        last: tuple[Any, ...],
+        rows: int,
+        out: Array | None,
+    ) -> Array:
+        run, count = self.jit(fn, spec), batch[0].shape[0]
+        if out is None and count <= rows:
+            return self._deliver(run(*self._blocks(batch, slice(0, count), rows), *last), count)
+        allocating = allocate_lock()
+
+        def fill(share: Iterable[slice]) -> None:
+            nonlocal out
+            for span in share:
+                result = run(*self._blocks(batch, span, rows), *last)
+                with allocating:  # the first result tells the shape of the whole
+                    if out is None:
+                        out = self._allocate((count, *result.shape[1:]), self.dtype_of(result))
+                self._store(result, out, span)
+
+        self._share_out(fill, self._spans(count, rows))
+        return out
+
+    def _map_matrices(self, *arguments: Any, **options: Any) -> Array:
+        return self.map_blocks(*arguments, **options)
+
+    def _sum(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        batch: Sequence[Array | None],
+        weights: Array | None,
+        last: tuple[Any, ...],
+        count: int,
+        rows: int,
+    ) -> tuple[np.ndarray, ...]:
+        run = self.jit(fn, spec)
+
+        def sums(span: slice) -> Sequence[Array]:
+            return run(*self._blocks(batch, span, rows), self._weights(weights, span, rows), *last)
+
+        if count <= rows:  # a small fit would spend its time in the steps below
+            return tuple(self._fetch(sums(slice(0, count))))
+
+        def gather(share: Iterable[slice]) -> list[np.ndarray]:
+            totals: list[Array] = []
+            for span in share:
+                totals = self._accumulate(totals, sums(span))
+            return self._fetch(totals)
+
+        first, *others = self._share_out(gather, self._spans(count, rows))
+        for totals in others:
+            first = [a + b for a, b in zip(first, totals, strict=True)]
+        return tuple(first)
+
+    def _allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An unfilled array where the caller keeps data."""
         if self.resident:
-            return self.xp.empty(shape, dtype=self.native(dtype), device=self.device)
+            return self.xp.empty(shape, dtype=self._native(dtype), device=self.device)
         return np.empty(shape, dtype)
 
     def _spans(self, count: int, rows: int) -> list[slice]:
@@ -213,23 +243,10 @@ class Backend(Library):
         return [work(spans)]
 
 
-def _with_batch(
-    backend: Backend, static: Any, state: Any, rows: Array, data: Any, *consts: Any
-) -> Any:
-    step, spec = static
+def _with_batch(backend: Backend, static: Any, state: Any, rows: Array, arrays: Any) -> Any:
+    (step, spec), (data, consts) = static, arrays
     batch = tuple(None if x is None else backend.take_rows(x, rows) for x in data)
-    return step(backend, spec, state, batch, *consts)
-
-
-def gpu_block_bytes(available: int) -> int:
-    """The working memory of one block, on a GPU that has this much to give."""
-    # A power of two, so that a little more or less free memory changes no sum's order.
-    return min(2 << 30, 1 << max(available // 8, 1).bit_length() - 1)
-
-
-def spans_of(count: int, rows: int) -> list[slice]:
-    """Cut `count` rows into blocks. An empty batch is one empty block."""
-    return [slice(start, min(start + rows, count)) for start in range(0, max(count, 1), rows)]
+    return step(backend, spec, state, batch, consts)
 
 
 @cache

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import cache
 from typing import Any
 
-from accel.backends.base import BackendError
+from accel._errors import BackendError
 
 _CGROUP = "/sys/fs/cgroup"
 # A container's CPU time and the period in which it is allowed, by version of control groups.

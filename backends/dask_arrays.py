@@ -1,6 +1,5 @@
 """Dask arrays: lazy maps and tree reductions over their blocks of rows."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -8,14 +7,9 @@ from typing import Any
 import numpy as np
 
 from accel._errors import InputError
+from accel.backends.placement import computing, is_dask, namespace_of
 
 _FAN_IN = 8
-
-
-def is_dask(x: Any) -> bool:
-    # Whoever holds such an array has imported Dask already.
-    module = sys.modules.get("dask.array")
-    return isinstance(x, getattr(module, "Array", ()))
 
 
 def map_lazily(fn: Callable[[Any], Any], x: Any, core: int) -> Any:
@@ -45,8 +39,6 @@ def map_lazily(fn: Callable[[Any], Any], x: Any, core: int) -> Any:
 
 
 def _stacked(fn: Callable[[Any], Any], block: Any) -> Any:
-    from accel.backends.placement import computing, namespace_of
-
     parts, xp = fn(block), namespace_of(block)
     with computing(block=block):  # on the block's own device
         return xp.stack(parts, axis=-1)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from accel.backends.base import BackendError
+from accel._errors import BackendError
 
 _PATIENCE_SECONDS = 5
 

@@ -2,7 +2,7 @@
 
 import os
 
-from accel.backends.base import BackendError
+from accel._errors import BackendError
 
 _first_used_in: dict[str, int] = {}
 

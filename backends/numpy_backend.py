@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from accel.backends import kernels
-from accel.backends.base import Backend, BlockFunction, spans_of
+from accel.backends.base import Backend, BlockFunction
+from accel.backends.blocks import Batches, spans_of
 from accel.backends.cores import blas_threads, worker_count
-from accel.backends.library import Array, DTypeLike
+from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.threads import one_ahead, share_out
 
+# Speed thresholds, for OpenBLAS and NumPy's own loops.
 _NARROW, _WIDE = 7, 48  # columns
 _SLAB = 64  # rows
 _LONG_SLAB = 256
-_UNPACKED = 1_000_000  # multiplications
+_UNPACKED = 1_000_000  # multiplications, below which OpenBLAS does not repack its operands
+_SMALL_RESULT = 500  # numbers, up to which `@` keeps Python's lock
 _CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
@@ -31,7 +34,7 @@ class NumpyBackend(Backend):
     def describe(self) -> str:
         return f"cpu ({worker_count()} threads)"
 
-    def native(self, dtype: DTypeLike) -> Any:
+    def _native(self, dtype: DTypeLike) -> Any:
         return dtype
 
     def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
@@ -40,23 +43,17 @@ class NumpyBackend(Backend):
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
-    def fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+    def _fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
         return [np.asarray(x, "float64") for x in arrays]
 
     def export(self, x: Array) -> Array:
         return x
 
-    def stack(self, arrays: Sequence[Array]) -> Array:
-        return np.array(arrays)  # for a few scalars, ten times as quick as `stack`
-
     def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype) if value == 0 else np.full(shape, value, dtype)
 
-    def astype(self, x: Array, dtype: DTypeLike) -> Array:
-        return x.astype(dtype, copy=False)
-
-    def packed(self, x: Array, dtype: DTypeLike) -> Array:
-        return x.astype(dtype, order="C", copy=False)
+    def astype(self, x: Array, dtype: DTypeLike, *, contiguous: bool = False) -> Array:
+        return x.astype(dtype, "C" if contiguous else "K", copy=False)
 
     def shifted(self, x: Array, shift: Array) -> Array:
         # NumPy's inner loops are slow along short rows. So a narrow matrix goes column by column,
@@ -73,81 +70,45 @@ class NumpyBackend(Backend):
         np.subtract(x[whole:], shift, out=result[whole:], dtype=dtype)
         return result
 
-    def product(self, a: Array, b: Array) -> Array:
-        # `@` keeps Python's lock while it makes a small result, however long that takes. `dot`
-        # frees the lock, but would copy a strided operand.
-        return np.dot(a, b) if b.ndim < 3 and a.flags.forc and b.flags.forc else a @ b
-
-    def column_sums(self, x: Array) -> Array:
-        # Across rows that lie one after another, BLAS is several times quicker than `sum`.
-        return np.add.reduce(x) if x.flags.f_contiguous else np.dot(np.ones(len(x), x.dtype), x)
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.size * b.shape[-1] > _UNPACKED and a.ndim == b.ndim == 2:
+            if _suits_slabs(a, b.shape[1]):  # a tall matrix times a few columns
+                return (_slabs(a) @ b).reshape(len(a), -1)
+            if b.shape[1] > 1 and _suits_slabs(b, len(a)):  # a few rows times a tall matrix
+                return np.add.reduce(_slabs(a.T).mT @ _slabs(b))
+            if len(a) > _SMALL_RESULT:
+                return a @ b
+        return _dot(a, b)
 
     def gram(self, x: Array) -> Array:
         count, width = x.shape
         if not (1 < width <= (_WIDE if x.flags.c_contiguous else _WIDE // 2) and _is_tall(x)):
-            return self.product(x.T, x)
+            return _dot(x.T, x)
         # BLAS's symmetric product is slow on narrow matrices. An unequal pair avoids it, and slabs
         # avoid the repacking that `_suits_slabs` describes.
         whole = count // _LONG_SLAB * _LONG_SLAB if x.size * (width - 1) > _UNPACKED else 0
         slabs, rest = x[:whole].reshape(-1, _LONG_SLAB, width), x[whole:]
         result = np.empty((width, width), x.dtype)
-        result[:-1] = self.product(rest.T[:-1], rest)
+        result[:-1] = _dot(rest.T[:-1], rest)
         if whole:
             result[:-1] += np.add.reduce(slabs.mT[:, :-1] @ slabs)
-        result[-1, :-1], result[-1, -1] = result[:-1, -1], self.product(x[:, -1], x[:, -1])
+        result[-1, :-1], result[-1, -1] = result[:-1, -1], _dot(x[:, -1], x[:, -1])
         return result
 
-    def thin_forward(self, x: Array, weights: Array) -> Array:
-        if not _suits_slabs(x, len(weights)):
-            return x @ weights.T
-        return (x.reshape(-1, _SLAB, x.shape[1]) @ weights.T).reshape(len(x), -1)
-
-    def thin_backward(self, errors: Array, x: Array) -> Array:
-        if not _suits_slabs(x, errors.shape[1]):
-            return self.product(errors.T, x)
-        slabs = errors.reshape(-1, _SLAB, errors.shape[1]).mT @ x.reshape(-1, _SLAB, x.shape[1])
-        return slabs.sum(axis=0)
-
-    def amended(self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array) -> Array:
+    def apply_where(
+        self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array
+    ) -> Array:
         if len(places := np.flatnonzero(where)):
             x.put(places, fn(*(array.take(places) for array in arrays)))
         return x
 
-    def triangles(self, stack: Array) -> Array:
-        return np.linalg.qr(stack, mode="r")
-
-    def loop_over_batches(
-        self,
-        step: BlockFunction,
-        spec: Hashable,
-        state: Any,
-        index: Array,
-        data: Sequence[Array | None],
-        *consts: Any,
-        light: bool = False,
-    ) -> tuple[Any, Array]:
-        batch_bytes = index.shape[1] * sum(x[:1].nbytes for x in data if x is not None)
-        if not light or batch_bytes < _WORTH_A_THREAD or len(index) < 2 or worker_count() < 2:
-            return super().loop_over_batches(step, spec, state, index, data, *consts)
-
-        # Fetching scattered rows takes as long as a light step, so another core does it.
-        def fetch(span: slice) -> list[Any]:
-            return [[None] * len(index[span]) if x is None else x[index[span]] for x in data]
-
-        records = []
-        with blas_threads(1):
-            for group in one_ahead(fetch, spans_of(len(index), self.block_rows(batch_bytes // 2))):
-                for batch in zip(*group, strict=True):
-                    state, record = step(self, spec, state, batch, *consts)
-                    records.append(record)
-        return state, self.stack(records)
-
-    def take_rows(self, x: Array, index: Array) -> Array:
+    def take_rows(self, x: Array, index: Array | slice) -> Array:
         # `take` is quicker, but would first copy a strided `x` whole.
-        return x.take(index, axis=0) if x.flags.c_contiguous else x[index]
+        quick = x.flags.c_contiguous and not isinstance(index, slice)
+        return x.take(index, axis=0) if quick else x[index]
 
-    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
-        getattr(np, ufunc).at(target, index, values)
+    def scatter(self, how: Reduction, target: Array, index: Array, values: Array) -> Array:
+        getattr(np, how).at(target, index, values)
         return target
 
     def run_kernel(
@@ -174,9 +135,45 @@ class NumpyBackend(Backend):
         fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
         return state
 
-    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+    def _column_sums(self, x: Array) -> Array:
+        # Across rows that lie one after another, BLAS is several times quicker than `sum`.
+        return np.add.reduce(x) if x.flags.f_contiguous else np.dot(np.ones(len(x), x.dtype), x)
+
+    def _sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
+        return self._column_sums(x), _dot(x.T, y)
+
+    def _triangles(self, stack: Array) -> Array:
+        return np.linalg.qr(stack, mode="r")
+
+    def _loop_over_batches(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Batches, consts: Any
+    ) -> tuple[Any, Array]:
+        index, data, light = feed
+        batch_bytes = index.shape[1] * sum(x[:1].nbytes for x in data if x is not None)
+        if not light or batch_bytes < _WORTH_A_THREAD or len(index) < 2 or worker_count() < 2:
+            return super()._loop_over_batches(step, spec, state, feed, consts)
+
+        # Fetching scattered rows takes as long as a light step, so another core does it.
+        def fetch(span: slice) -> list[Any]:
+            return [[None] * len(index[span]) if x is None else x[index[span]] for x in data]
+
+        records = []
+        with blas_threads(1):
+            for group in one_ahead(fetch, spans_of(len(index), self._block_rows(batch_bytes // 2))):
+                for batch in zip(*group, strict=True):
+                    state, record = step(self, spec, state, batch, consts)
+                    records.append(record)
+        return state, self._stack(records)
+
+    def _stack(self, records: Any) -> Array:
+        return np.array(records)  # for a few scalars, ten times as quick as `stack`
+
+    def _last_arguments(self, consts: Any) -> tuple[Any, ...]:
+        return () if consts is None else (consts,)
+
+    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         # Workers take turns at Python's lock between operations, so more need longer operations.
-        return max(min_rows, super().block_rows(row_bytes) * min(-(-worker_count() // 4), 4))
+        return max(min_rows, super()._block_rows(row_bytes) * min(-(-worker_count() // 4), 4))
 
     def _spans(self, count: int, rows: int) -> list[slice]:
         """The same number of blocks for each worker, so that none waits for another."""
@@ -192,6 +189,15 @@ class NumpyBackend(Backend):
 
     def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         return share_out_in_scope(self, work, spans)
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`dot` frees Python's lock even for a small result, but would copy a strided operand."""
+    return np.dot(a, b) if b.ndim < 3 and a.flags.forc and b.flags.forc else a @ b
+
+
+def _slabs(x: np.ndarray) -> np.ndarray:
+    return x.reshape(-1, _SLAB, x.shape[1])
 
 
 def _is_tall(x: np.ndarray) -> bool:

@@ -9,12 +9,18 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends.base import Backend, standard_backend
-from accel.backends.cores import within_core_limit
-from accel.backends.dask_arrays import is_dask
+from accel.backends.blocks import on_device, spans_of
+from accel.backends.cores import within_core_limit, worker_count
 from accel.backends.library import Array, DTypeLike
+from accel.backends.numpy_backend import NUMPY
 from accel.backends.selection import selected
 
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple)
+
+
+def is_dask(x: Any) -> bool:
+    # Whoever holds such an array has imported Dask already.
+    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def _home(x: Any, fitting: bool = False) -> Backend | None:
@@ -44,13 +50,31 @@ def needs_widening(x: Any) -> bool:
     """Whether `x` holds integers that its backend's usual floats would round, while a call marked
     `fitting` would not."""
     home = _home(x)
-    return home is not None and home.can_widen(x)
+    return home is not None and home._can_widen(x)
 
 
 def namespace_of(x: Array) -> Any:
     """The array namespace of `x` itself: NumPy's for a host array, whatever backend is selected."""
     home = _home(x)
     return np if home is None else home.xp
+
+
+def backend_of(x: Array) -> Backend:
+    """The backend that computes on `x` where it is, for work too light to be worth a journey."""
+    return _home(x) or NUMPY
+
+
+def for_many_passes(backend: Backend, *arrays: Array | None) -> tuple[Backend, list[Array]]:
+    """A backend and the arrays, placed so that one pass after another carries nothing across."""
+    if not (backend.is_gpu or backend.resident):
+        return backend, list(arrays)
+    placed = list(on_device(backend, arrays))
+    return backend if backend.resident else _home(placed[0], True) or backend, placed
+
+
+def host_spans(count: int, row_bytes: int, min_rows: int) -> list[slice]:
+    """Pieces of a long batch on the host, each with one block for every core."""
+    return spans_of(count, NUMPY._block_rows(row_bytes, min_rows) * worker_count())
 
 
 @contextmanager
@@ -64,7 +88,7 @@ def computing(*, fitting: bool = False, **arrays: Any) -> Iterator[Backend]:
         home = _home(x, fitting)
         if backend is None:
             backend, owner = home, name
-        elif home is not None and not backend.shares_device(home):
+        elif home is not None and not backend._shares_device(home):
             raise InputError(
                 f"{owner} is on {backend.name} {backend.describe()} but {name} is on {home.name} "
                 f"{home.describe()}; put both on one device, for example with accel.asarray"
@@ -81,12 +105,12 @@ def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
     hold is refused.
     """
     backend, home = selected(), _home(x)
-    if home is not None and not backend.shares_device(home):
+    if home is not None and not backend._shares_device(home):
         x = home.to_numpy(x)
     if on_host(x):
         x = host_array(x)
-        _refuse_overflow(x, np.dtype(backend.native(dtype or x.dtype)), np.dtype(dtype or x.dtype))
-    return backend.adopt(x, dtype)
+        _refuse_overflow(x, np.dtype(backend._native(dtype or x.dtype)), np.dtype(dtype or x.dtype))
+    return backend._adopt(x, dtype)
 
 
 def _refuse_overflow(x: np.ndarray, offered: np.dtype, wanted: np.dtype) -> None:

@@ -9,7 +9,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from accel.backends.base import Backend, BackendError
+from accel._errors import BackendError
+from accel.backends.base import Backend
 from accel.backends.numpy_backend import NUMPY
 
 NAMES = ("numpy", "cupy", "jax", "auto")

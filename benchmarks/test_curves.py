@@ -16,7 +16,7 @@ counts = pytest.mark.parametrize("count", [200, 5_000, 1_000_000])
 PERIOD = 7.3
 # SciPy's periodogram takes time and memory for every pair of a point and a frequency.
 PAIRS_AT_ONCE = 1 << 18
-MOST_PAIRS = 100_000_000
+MAX_PAIRS = 100_000_000
 
 
 @lru_cache(maxsize=1)
@@ -110,7 +110,7 @@ def scipy_sinusoid(x, y):
 def test_sinusoid_scipy(peer, count):
     x, y = series(count)
     rates = scipy_rates(x)
-    if count * len(rates) > MOST_PAIRS:
+    if count * len(rates) > MAX_PAIRS:
         some = rates[:20]
         name, share = "lombscargle alone, from 20 frequencies", len(rates) / len(some)
         peer(SINUSOID.format(count), name, lambda: best_rate(x, y, some), scale=share)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from accel._lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from accel.features._deskew import deskew
@@ -35,14 +35,14 @@ __all__ = [
     "raw_moments",
     "shape_features",
 ]
-__getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "_deskew": "deskew",
-        "_directions": "direction_histograms",
-        "_hog": "hog",
-        "_moments": "central_moments hu_moments normalized_moments raw_moments",
-        "_shape": "Shape arc_length contour_count enclosed_area shape_features",
-        "_transformers": "HOG Moments ShapeFeatures",
+    submod_attrs={
+        "_deskew": ["deskew"],
+        "_directions": ["direction_histograms"],
+        "_hog": ["hog"],
+        "_moments": ["central_moments", "hu_moments", "normalized_moments", "raw_moments"],
+        "_shape": ["Shape", "arc_length", "contour_count", "enclosed_area", "shape_features"],
+        "_transformers": ["HOG", "Moments", "ShapeFeatures"],
     },
 )

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from accel._errors import InputError, warn
-from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
-from accel.backends.dask_arrays import is_dask, map_lazily
+from accel.backends import Array, Backend, BlockFunction, host_array, is_dask, namespace_of, on_host
+from accel.backends.dask_arrays import map_lazily
 from accel.backends.kernels import KernelFactory
 from accel.core.finite import non_finite_rows
 
@@ -45,7 +45,9 @@ class Batch(NamedTuple):
             needed = "(..., height, width)" + (" and a channel axis" if axes == 3 else "")
             raise InputError(f"images has shape {images.shape}; need {needed}, none of them 0")
         if channel_axis is not None:
-            channel_axis = whole_number("channel_axis", channel_axis, -images.ndim, images.ndim - 1)
+            channel_axis = bounded_integer(
+                "channel_axis", channel_axis, -images.ndim, images.ndim - 1
+            )
             images = xp.moveaxis(images, channel_axis, -1)
             if 0 in images.shape[-3:]:
                 raise InputError(f"images has an empty axis: {images.shape}, with channels last")
@@ -90,8 +92,8 @@ class Batch(NamedTuple):
         self._warn_of_colour()
         fused = None if kernel is None else backend.run_kernel(kernel, spec, self.images, target)
         if fused is None:
-            rows = backend.block_rows(bytes_per_pixel * math.prod(self.images.shape[1:]))
-            result = backend.map_blocks(array_form, spec, [self.images], rows=rows, out=target)
+            size = bytes_per_pixel * math.prod(self.images.shape[1:])
+            result = backend.map_blocks(array_form, spec, [self.images], row_bytes=size, out=target)
         else:
             result = fused.values
         if on_host(result) and self.dtype.kind not in "bu" and not (fused and fused.finite):
@@ -159,7 +161,7 @@ def _on_block(feature: Callable[..., Any], args: Any, options: Any, block: Any) 
     return feature(block, *args, **options)
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def bounded_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
     try:
         number = operator.index(value)
     except TypeError:
@@ -170,7 +172,7 @@ def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> i
     return number
 
 
-def whole_pair(name: str, value: Any) -> tuple[int, int]:
+def integer_pair(name: str, value: Any) -> tuple[int, int]:
     if not hasattr(value, "__len__") or len(value) != 2:
         raise InputError(f"{name} is {value!r}; need a pair (rows, columns)")
-    return whole_number(f"{name}[0]", value[0], 1), whole_number(f"{name}[1]", value[1], 1)
+    return bounded_integer(f"{name}[0]", value[0], 1), bounded_integer(f"{name}[1]", value[1], 1)

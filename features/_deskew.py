@@ -49,7 +49,9 @@ def deskewed(backend: Backend, images: Array, dtype: np.dtype) -> Array:
 
 def _deskew_block(backend: Backend, spec: DeskewSpec, images: Array) -> Array:
     xp, count, (height, width) = backend.xp, images.shape[0], spec.size
-    moments, row, column = about_centroid(backend, backend.packed(images, backend.float64), 2)
+    moments, row, column = about_centroid(
+        backend, backend.astype(images, backend.float64, contiguous=True), 2
+    )
     mass, spread = moments[:, 0, 0], moments[:, 2, 0]
     slanted = (mass != 0) & (xp.abs(spread) > _FLAT * xp.abs(mass))
     slant = xp.where(slanted, moments[:, 1, 1] / xp.where(slanted, spread, 1.0), 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
+from accel.features._batch import Batch, bounded_integer, integer_pair, lazy_on_dask
 from accel.features._deskew import deskewed
 from accel.features.kernels.directions import DirectionSpec, directions_kernel
 
@@ -31,7 +31,7 @@ def direction_histograms(
     Returns `(..., grid rows * grid columns * directions)`, directions fastest; direction 0 is
     brightness rising along a row, and they turn toward rising down a column.
     """
-    directions, grid = whole_number("directions", directions, 2, 360), whole_pair("grid", grid)
+    directions, grid = bounded_integer("directions", directions, 2, 360), integer_pair("grid", grid)
     if sigma is not None and not (isinstance(sigma, numbers.Real) and 0 < sigma < math.inf):
         raise InputError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
     with computing(images=images, out=out) as backend:

@@ -6,12 +6,12 @@ from typing import Any
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, lazy_on_dask, whole_number, whole_pair
+from accel.features._batch import Batch, bounded_integer, integer_pair, lazy_on_dask
 from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
 from accel.features.kernels.hog import hog_kernel
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
-MOST_ORIENTATIONS = 360
+MAX_ORIENTATIONS = 360
 
 
 @lazy_on_dask
@@ -39,9 +39,9 @@ def hog(
     """
     if block_norm not in NORMS:
         raise InputError(f"block_norm is {block_norm!r}; need one of {', '.join(NORMS)}")
-    bins = whole_number("orientations", orientations, 1, MOST_ORIENTATIONS)
-    cell = whole_pair("pixels_per_cell", pixels_per_cell)
-    block = whole_pair("cells_per_block", cells_per_block)
+    bins = bounded_integer("orientations", orientations, 1, MAX_ORIENTATIONS)
+    cell = integer_pair("pixels_per_cell", pixels_per_cell)
+    block = integer_pair("cells_per_block", cells_per_block)
     with computing(images=images, out=out) as backend:
         batch = Batch.of(backend, images, channel_axis)
         (height, width), dtype = batch.size, batch.dtype
@@ -90,7 +90,7 @@ def _hog_block(backend: Backend, spec: HogSpec, images: Array) -> Array:
     xp, count = backend.xp, images.shape[0]
     # With the batch as the last axis, every step below runs along long rows of memory.
     pixels = xp.reshape(images, (count, *spec.size, spec.channels))
-    pixels = backend.packed(xp.permute_dims(pixels, (3, 1, 2, 0)), spec.work_type)
+    pixels = backend.astype(xp.permute_dims(pixels, (3, 1, 2, 0)), spec.work_type, contiguous=True)
     gx, gy, energy = _gradients(backend, spec, xp.sqrt(pixels) if spec.sqrt else pixels)
     cells = _cell_histograms(
         backend, spec, _orientation_bins(backend, spec, gx, gy), xp.sqrt(energy)
@@ -114,14 +114,14 @@ def _gradients(backend: Backend, spec: HogSpec, pixels: Array) -> tuple[Array, A
         if spec.settles_ties:
             tied = xp.abs(energies[c, ...] - energy) < NEAR_TIE * energy
             rivals = (across[c, ...], down[c, ...], gx, gy)
-            stronger = backend.amended(stronger, tied, partial(_longer, backend), *rivals)
+            stronger = backend.apply_where(stronger, tied, partial(_longer, backend), *rivals)
         gx, gy = xp.where(stronger, across[c, ...], gx), xp.where(stronger, down[c, ...], gy)
         energy = xp.maximum(energy, energies[c, ...])
     return gx, gy, energy
 
 
 def _longer(backend: Backend, x: Array, y: Array, other_x: Array, other_y: Array) -> Array:
-    return backend.hypot(x, y) > backend.hypot(other_x, other_y)
+    return backend.xp.hypot(x, y) > backend.xp.hypot(other_x, other_y)
 
 
 def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> Array:
@@ -149,7 +149,7 @@ def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> 
             passed += backend.astype(angle >= step, small)
         return passed % (spec.bins + 1)
 
-    return backend.amended(bins, tied & sloped, by_angle, gx, gy)
+    return backend.apply_where(bins, tied & sloped, by_angle, gx, gy)
 
 
 def _cell_histograms(backend: Backend, spec: HogSpec, bins: Array, magnitude: Array) -> Array:

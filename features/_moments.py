@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, lazy_on_dask, whole_number
+from accel.features._batch import Batch, bounded_integer, lazy_on_dask
 from accel.features.kernels.moments import MomentSpec, hu_invariants, moments_kernel
 
-MOST_ORDER = 32
+MAX_ORDER = 32
 
 
 @lazy_on_dask
@@ -45,7 +45,7 @@ def hu_moments(images: Any, *, out: Array | None = None) -> Array:
 
 
 def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
-    order = whole_number("order", order, 0, MOST_ORDER)
+    order = bounded_integer("order", order, 0, MAX_ORDER)
     with computing(images=images, out=out) as backend:
         batch = Batch.of(backend, images)
         return batch.compute(
@@ -108,7 +108,7 @@ def about_centroid(
 
 def _moments_block(backend: Backend, spec: MomentSpec, images: Array) -> Array:
     xp, count, order = backend.xp, images.shape[0], spec.order
-    pixels = backend.packed(images, backend.float64)
+    pixels = backend.astype(images, backend.float64, contiguous=True)
     if spec.kind == "raw":
         return xp.reshape(_about_origin(backend, pixels, order), (count, -1))
     normalised = spec.kind != "central"

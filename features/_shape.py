@@ -8,7 +8,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host
-from accel.features._batch import Batch, lazy_on_dask, whole_number
+from accel.features._batch import Batch, bounded_integer, lazy_on_dask
 from accel.features.kernels.shape import INK_SHARE, ShapeSpec, shape_kernel
 
 
@@ -30,7 +30,7 @@ def shape_features(images: Any, *, threshold: float | None = None, min_size: int
         isinstance(threshold, numbers.Real) and math.isfinite(threshold)
     ):
         raise InputError(f"threshold is {threshold!r}; need a finite number, or None")
-    min_size = whole_number("min_size", min_size, 1, 2**31 - 1)
+    min_size = bounded_integer("min_size", min_size, 1, 2**31 - 1)
     with computing(images=images) as backend:
         batch = Batch.of(backend, images)
         narrow = batch.dtype.kind == "f" and batch.dtype.itemsize < 8
@@ -88,13 +88,13 @@ def _shape_block(backend: Backend, spec: ShapeSpec, images: Array) -> Array:
     def per_region(regions: Array, values: Array) -> Array:
         # Zeros go each to its own place: a GPU takes additions to one place one at a time.
         zeros = backend.full((size,), 0, backend.dtype_of(values))
-        totals = backend.scatter_add(zeros, xp.where(values != 0, regions, place), values)
+        totals = backend.scatter("add", zeros, xp.where(values != 0, regions, place), values)
         return xp.reshape(totals, (count, -1))
 
     left, up, corner = back(ink, 1), back(ink, pitch), back(ink, pitch + 1)
     number = xp.cumulative_sum(backend.astype(ink != left, "int32"), dtype=xp.int32)
     run = backend.take_rows(
-        backend.scatter_min(backend.full((size,), size, "int32"), number, place), number
+        backend.scatter("minimum", backend.full((size,), size, "int32"), number, place), number
     )
 
     # Each 2 x 2 window joins at most one pair of runs: straight up, or ink across a diagonal.
@@ -142,8 +142,8 @@ def _join(backend: Backend, parents: Array, here: Array, there: Array) -> Array:
         a, b = take(parents, here), take(parents, there)
         joined = a == b  # such a pair changes nothing, and does so at its own place
         later, earlier = (xp.where(joined, place, pick(a, b)) for pick in (xp.maximum, xp.minimum))
-        parents = backend.scatter_min(xp.asarray(parents, copy=True), later, earlier)
+        parents = backend.scatter("minimum", xp.asarray(parents, copy=True), later, earlier)
         jumped = take(parents, parents)
         return take(jumped, jumped), xp.all(joined) & xp.all(jumped == parents)
 
-    return backend.until_done(hook, parents)
+    return backend.while_loop(hook, parents)

@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, computing, namespace_of
-from accel.backends.dask_arrays import is_dask
-from accel.core import validation
+from accel.backends import Array, Backend, computing, host_spans, is_dask, namespace_of
+from accel.core import options, validation
 from accel.core.frames import column_labels
+from accel.core.sparse import DenseOnDemand, is_sparse
 from accel.core.state import State
-from accel.estimator.base import Estimator
+from accel.estimator.transformer import Transformer
 from accel.features._hog import hog
 from accel.features._moments import central_moments, hu_moments, normalized_moments, raw_moments
 from accel.features._shape import Shape, shape_features
 
 
-class _ImageTransformer(Estimator):
+class _ImageTransformer(Transformer):
     """Takes a stack of images, or one flattened image in each row. It learns only their shape.
 
     Rows are folded into `image_shape`, in which one side may be -1; square images need none.
@@ -30,13 +30,11 @@ class _ImageTransformer(Estimator):
     def _features(self, images: Array) -> Array:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Check the images and the options."""
+        names = column_labels(X)
         with computing(X=X) as backend:
-            names, X = (
-                column_labels(X),
-                X if is_dask(X) else validation.numeric(backend, "X", X),
-            )
+            X = X if is_dask(X) else _pixels(backend, X)
         validation.check_matrix_shape(
             X.shape if X.ndim < 3 else (X.shape[0], math.prod(X.shape[1:]))
         )
@@ -71,37 +69,34 @@ class _ImageTransformer(Estimator):
             )
         return shape
 
-    def transform(self, X: Any) -> Array:
-        """One row of features for each image."""
-        self._require_fit()
-        with computing(X=X) as backend:
-            names, X = column_labels(X), validation.numeric(backend, "X", X)
-            if X.ndim < 3:
-                validation.check_matrix_shape(X.shape, min_rows=0)
-                self._check_columns(X.shape[1], names)
-            elif X.shape[1:] != self.image_shape_:
-                raise InputError(
-                    f"X has images of shape {X.shape[1:]}; fit saw {self.image_shape_}"
-                )
-            return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
+    def _query(self, backend: Backend, X: Any) -> Array:
+        names, X = column_labels(X), _pixels(backend, X)
+        if X.ndim < 3:
+            validation.check_matrix_shape(X.shape, min_rows=0)
+            self._check_columns(X.shape[1], names)
+        elif X.shape[1:] != self.image_shape_:
+            raise InputError(f"X has images of shape {X.shape[1:]}; fit saw {self.image_shape_}")
+        return X
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        return self.fit(X).transform(X)
+    def _transform(self, backend: Backend, X: Array) -> Array:
+        if isinstance(X, DenseOnDemand):
+            spans = host_spans(len(X), X.shape[1] * X.dtype.itemsize, 1)
+            return np.concatenate([self._transform(backend, X[span]) for span in spans])
+        return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        self._require_fit()
-        return np.array(self._names(), dtype=object)
-
-    def _names(self) -> list[str]:
+    def _output_names(self) -> list[str]:
         return [f"{type(self).__name__.lower()}_{k}" for k in range(self.n_features_out_)]
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import TransformerTags  # only scikit-learn calls this
-
         tags = super().__sklearn_tags__()
-        tags.transformer_tags = TransformerTags()
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         return tags
+
+
+def _pixels(backend: Backend, X: Any) -> Array:
+    if is_sparse(X):
+        return validation.matrix(backend, X, min_rows=0)
+    return validation.numeric(backend, "X", X)
 
 
 def _flat(features: Array) -> Array:
@@ -133,10 +128,10 @@ class HOG(_ImageTransformer):
         self.image_shape = image_shape
 
     def _features(self, images: Array) -> Array:
-        options = {k: v for k, v in self.get_params().items() if k != "image_shape"}
+        chosen = {k: v for k, v in self.get_params().items() if k != "image_shape"}
         if self.channel_axis is not None and self.channel_axis >= 0:
-            options["channel_axis"] += 1
-        return _flat(hog(images, **options))
+            chosen["channel_axis"] += 1
+        return _flat(hog(images, **chosen))
 
 
 class Moments(_ImageTransformer):
@@ -151,7 +146,7 @@ class Moments(_ImageTransformer):
 
     def _features(self, images: Array) -> Array:
         kinds = {"raw": raw_moments, "central": central_moments, "normalized": normalized_moments}
-        if validation.choice("kind", self.kind, "hu", *kinds) == "hu":
+        if options.choice("kind", self.kind, "hu", *kinds) == "hu":
             return _flat(hu_moments(images))
         return _flat(kinds[self.kind](images, self.order))
 
@@ -175,5 +170,5 @@ class ShapeFeatures(_ImageTransformer):
         xp = namespace_of(length)
         return _flat(xp.stack([length, *(xp.astype(x, length.dtype) for x in counts)], axis=1))
 
-    def _names(self) -> list[str]:
+    def _output_names(self) -> list[str]:
         return list(Shape._fields)

@@ -75,7 +75,8 @@ def _problem(backend):
 def usable(config, places):
     """The places to run: all that load, or those named by `--backend`, which must load."""
     named = config.getoption("--backend")
-    for backend in named or ():
-        if problem := _problem(backend):
-            raise pytest.UsageError(f"--backend {backend}: {problem}")
+    for option in ("--backend", "--require"):
+        for backend in config.getoption(option) or ():
+            if problem := _problem(backend):
+                raise pytest.UsageError(f"{option} {backend}: {problem}")
     return [p for p in places if (p.backend in named if named else not _problem(p.backend))]

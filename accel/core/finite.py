@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from accel.backends.base import spans_of
+from accel.backends import spans_of
 
 _BLOCK_VALUES = 1 << 20
 # BLAS is quicker than `sum`. A longer product wakes its threads, which slow the next pass.

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from accel._errors import DataConversionWarning, InputError, warn
-from accel.backends import Array, Backend, host_array, namespace_of, on_host
-from accel.backends.base import spans_of
+from accel.backends import Array, Backend, host_array, namespace_of, on_host, spans_of
 from accel.core.validation import require_target, thinned
 
 _PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
-_GLANCE = 4096
+_SAMPLE_SIZE = 4096
 _KINDS = {"O": "text", "U": "text", "S": "bytes", "M": "dates", "m": "durations"}
 
 
@@ -133,7 +132,7 @@ def distinct(values: np.ndarray) -> np.ndarray:
 
 
 def _narrow_range(values: np.ndarray) -> tuple[int, int] | None:
-    if values.dtype.kind not in "bui" or len(values) < _GLANCE:
+    if values.dtype.kind not in "bui" or len(values) < _SAMPLE_SIZE:
         return None
     low, high = int(values.min()), int(values.max())
     return (low, high) if high - low < _PIECE and high < 2**31 else None
@@ -144,9 +143,14 @@ def _own_places(backend: Backend, y: Array) -> np.ndarray | None:
     dtype, xp = backend.dtype_of(y), namespace_of(y)
     if dtype.kind not in "bui":
         return None
-    seen = np.unique(thinned(backend, y, y.shape[0] // _GLANCE + 1))
+    seen = np.unique(thinned(backend, y, y.shape[0] // _SAMPLE_SIZE + 1))
     if not len(seen) or (seen[0], seen[-1]) != (0, len(seen) - 1):
         return None
     if dtype.kind == "b":
         return seen if len(seen) == 2 else None
     return seen if int(xp.max(y)) < len(seen) and int(xp.min(y)) == 0 else None
+
+
+def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
+    """`(rows, classes)` booleans, made a class at a time, which is quicker."""
+    return (backend.arange(classes, "int32")[:, None] == backend.astype(codes, "int32")).T

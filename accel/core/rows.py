@@ -1,30 +1,103 @@
 """Training data, as something that can be sampled and summed over in blocks."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, NoReturn
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
 from accel._errors import DataConversionWarning, InputError, warn
-from accel.backends import Array, Backend, BlockFunction, computing, namespace_of, to_numpy
-from accel.backends.cores import blas_threads, worker_count
-from accel.backends.dask_arrays import is_dask
+from accel.backends import (
+    Array,
+    Backend,
+    BlockFunction,
+    for_many_passes,
+    linalg,
+    namespace_of,
+    to_numpy,
+)
 from accel.core import validation
 from accel.core.frames import column_labels
-from accel.core.labels import distinct, encode
+from accel.core.labels import distinct, encode, one_hot
+from accel.core.sparse import DenseOnDemand
+
+Target: TypeAlias = Literal["numbers", "labels"] | None
 
 _SAMPLE_ROWS = 63
 _NEAR = 32  # whole numbers so close together are not worth telling from those between them
 
 
-class Rows:
-    """Checked inputs, targets and weights, still where the caller keeps them.
+class Rows(ABC):
+    """Checked inputs, targets and weights. A model that asks no more of them than this can be
+    fitted to arrays in memory, to a `Stream` and to Dask arrays."""
+
+    backend: Backend
+    width: int
+    dtype: np.dtype
+    targets: int  # the columns of y, or its classes
+    classes: np.ndarray | None
+    names: list[Any] | None  # a data frame's column labels
+    flat: bool  # y came as a vector, so results drop the axis of targets
+
+    @abstractmethod
+    def count(self) -> int:
+        """The rows that carry weight."""
+
+    @abstractmethod
+    def sample(self, size: int = _SAMPLE_ROWS) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs and targets of about `size` evenly spread rows that carry weight, on the host."""
+
+    @abstractmethod
+    def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
+        """Sorted values, on the host, that include all but NaN in each of these columns."""
+
+    @abstractmethod
+    def total(
+        self,
+        fn: BlockFunction,
+        spec: Hashable,
+        consts: Any = None,
+        *,
+        row_bytes: int = 0,
+        min_rows: int = 256,
+    ) -> tuple[np.ndarray, ...]:
+        """One pass: add up `fn(backend, spec, X, Y, weights, consts)` over blocks.
+
+        See `Backend.sum_blocks`. Classes reach `fn` as booleans, one column for each. By default a
+        row's working memory is taken to be a few copies of it.
+        """
+
+    @abstractmethod
+    def refuse_non_finite(self, first_row: int = 0) -> None:
+        """Name the first NaN or infinity, if there is one."""
+
+    def explain_non_finite(self) -> NoReturn:
+        """Raise the reason why a sum over these rows was not finite."""
+        self.refuse_non_finite()
+        raise InputError("X or y is so large that its squares overflow; divide it by a constant")
+
+    def host_algebra(self, size: int) -> AbstractContextManager[None]:
+        """Hold this while a fit turns between passes and host matrices of `size` by `size`."""
+        return linalg.host_algebra(self.backend, size)
+
+    def in_memory(self, needed_by: str) -> "ArrayRows":
+        """These rows, for work that cannot take them in pieces."""
+        raise InputError(
+            f"{needed_by} needs all rows in memory, so X cannot be a Stream or a Dask array; pass "
+            "a NumPy array or a memory-mapped one"
+        )
+
+    def for_many_passes(self) -> "Rows":
+        """The same rows, placed where one pass after another costs least."""
+        return self
+
+
+class ArrayRows(Rows):
+    """Rows in arrays, still where the caller keeps them.
 
     `Y` is `(count, targets)`; or `(count,)` places in `classes`; or None with no targets.
     """
-
-    in_memory = True
 
     def __init__(
         self,
@@ -32,31 +105,30 @@ class Rows:
         X: Array,
         Y: Array | None = None,
         weights: np.ndarray | None = None,
-        *,
         classes: np.ndarray | None = None,
         names: list[Any] | None = None,
         flat: bool = False,
     ) -> None:
-        self.backend, self.X, self.Y = backend, X, Y
-        self.weigh(weights)
-        self.classes, self.names = classes, names
-        self.flat = flat  # y came as a vector, so results drop the axis of targets
-        self.width: int = X.shape[1]
-        self.dtype = backend.dtype_of(X)
-        self.targets: int = 0 if Y is None else Y.shape[1] if classes is None else len(classes)
+        self.backend = backend
+        self.X, self.Y, self.weights = X, Y, weights
+        self.width, self.dtype = X.shape[1], backend.dtype_of(X)
+        self.targets = 0 if Y is None else Y.shape[1] if classes is None else len(classes)
+        self.classes, self.names, self.flat = classes, names, flat
+        self._count = X.shape[0] if weights is None else int(np.count_nonzero(weights))
 
-    def weigh(self, weights: np.ndarray | None) -> None:
-        self.weights = weights
-        self._weighty = self.X.shape[0] if weights is None else int(np.count_nonzero(weights))
+    def with_weights(self, weights: np.ndarray) -> "ArrayRows":
+        return ArrayRows(self.backend, self.X, self.Y, weights, self.classes, self.names, self.flat)
+
+    def positive_weights(self) -> np.ndarray:
+        """The weight of each row that `count` counts."""
+        return np.ones(self._count) if self.weights is None else self.weights[self.weights > 0]
 
     def count(self) -> int:
-        """The rows that carry weight."""
-        return self._weighty
+        return self._count
 
     def sample(self, size: int = _SAMPLE_ROWS) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs and targets of about `size` evenly spread rows that carry weight, on the host."""
-        step, among = max(1, self._weighty // size), None
-        if self.weights is not None and self._weighty < len(self.weights):
+        step, among = max(1, self._count // size), None
+        if self.weights is not None and self._count < len(self.weights):
             among = np.flatnonzero(self.weights)
         X = np.asarray(validation.thinned(self.backend, self.X, step, among), "float64")
         if self.Y is None:
@@ -66,13 +138,13 @@ class Rows:
         return X, np.asarray(hot, "float64")
 
     def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
-        """Sorted values, on the host, that include all but NaN in each of these columns."""
-        found, xp = {}, namespace_of(self.X)
-        if self.dtype.kind in "iu" and self.X.shape[0]:  # two quick passes may settle them all
-            low, high = (to_numpy(end(self.X, axis=0)).tolist() for end in (xp.min, xp.max))
+        found, X = {}, self.X
+        if self.dtype.kind in "iu" and X.shape[0] and not isinstance(X, DenseOnDemand):
+            xp = namespace_of(X)  # two quick passes may settle them all
+            low, high = (to_numpy(end(X, axis=0)).tolist() for end in (xp.min, xp.max))
             near = [k for k in columns if high[k] - low[k] < _NEAR]
             found = {k: np.arange(low[k], high[k] + 1) for k in near}
-        found |= {k: distinct(to_numpy(self.X[:, k]).copy()) for k in columns if k not in found}
+        found |= {k: distinct(to_numpy(X[:, k]).copy()) for k in columns if k not in found}
         listed = (found[k].astype("float64") for k in columns)
         return [values[~np.isnan(values)] for values in listed]
 
@@ -80,54 +152,32 @@ class Rows:
         self,
         fn: BlockFunction,
         spec: Hashable,
-        consts: Sequence[np.ndarray | None] = (),
+        consts: Any = None,
         *,
-        row_bytes: int,
+        row_bytes: int = 0,
         min_rows: int = 256,
     ) -> tuple[np.ndarray, ...]:
-        """Add up `fn(backend, spec, X, Y, weights, *consts)` over blocks; see `sum_blocks`.
-
-        Classes reach `fn` as booleans, one column for each.
-        """
-        backend = self.backend
         if self.classes is not None:
             fn, spec = _with_one_hot, (fn, spec, self.targets)
-        on_device = [None if const is None else backend.asarray(const) for const in consts]
-        rows = backend.block_rows(row_bytes, min_rows)
-        return backend.sum_blocks(fn, spec, [self.X, self.Y], self.weights, on_device, rows=rows)
-
-    def host_algebra(self, size: int) -> AbstractContextManager[None]:
-        """Hold this while a fit turns between passes and host matrices of `size` by `size`.
-
-        BLAS's threads spin for a while after each use, and take cores from the next pass. So they
-        are woken only for matrices that are large, and large beside the passes.
-        """
-        tall = (
-            self.in_memory and not self.backend.is_gpu and self.count() > 4 * size * worker_count()
+        row_bytes = validation.working_bytes(self.X, row_bytes or 32 * (self.width + self.targets))
+        return self.backend.sum_blocks(
+            fn, spec, [self.X, self.Y], self.weights, consts, row_bytes=row_bytes, min_rows=min_rows
         )
-        return blas_threads(1) if size > 16 and (size < 256 or tall) else nullcontext()
 
     def refuse_non_finite(self, first_row: int = 0) -> None:
-        validation.refuse_non_finite(self.backend, first_row, X=self.X)
+        validation.refuse_non_finite("X", self.X, first_row)
         if self.Y is not None and self.classes is None:
-            validation.refuse_non_finite(self.backend, first_row, y=self.Y)
+            validation.refuse_non_finite("y", self.Y, first_row)
 
-    def explain_non_finite(self) -> NoReturn:
-        """Raise the reason why a sum over these rows was not finite."""
-        self.refuse_non_finite()
-        raise InputError("X or y is so large that its squares overflow; divide it by a constant")
+    def host_algebra(self, size: int) -> AbstractContextManager[None]:
+        return linalg.host_algebra(self.backend, size, self._count)
 
+    def in_memory(self, needed_by: str) -> "ArrayRows":
+        return self
 
-class Source:
-    """Training data that is not one array: see `Stream`."""
-
-    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
-        raise NotImplementedError
-
-
-def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
-    """`(rows, classes)` booleans, made a class at a time, which is quicker."""
-    return (backend.arange(classes, "int32")[:, None] == backend.astype(codes, "int32")).T
+    def for_many_passes(self) -> "ArrayRows":
+        backend, (X, Y) = for_many_passes(self.backend, self.X, self.Y)
+        return ArrayRows(backend, X, Y, self.weights, self.classes, self.names, self.flat)
 
 
 def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: Any) -> Any:
@@ -135,38 +185,18 @@ def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: 
     return fn(backend, spec, X, one_hot(backend, codes, classes), *rest)
 
 
-@contextmanager
-def training_rows(
-    X: Any, y: Any, sample_weight: Any, target: str | None, classes: Any = None
-) -> Iterator[Rows]:
-    """Check the arguments of a `fit`, and enter their backend.
-
-    `target` is "numbers", "labels" or None. `classes` fixes the classes beforehand.
-    """
-    if is_dask(X):
-        from accel.core.streams import DaskSource
-
-        X, y, sample_weight = DaskSource(X, y if target else None, sample_weight), None, None
-    with computing(fitting=True, X=X, y=y, sample_weight=sample_weight) as backend:
-        if not isinstance(X, Source):
-            yield checked_rows(backend, X, y, sample_weight, target, classes)
-        elif y is None and sample_weight is None:
-            yield X.rows(backend, target, classes)
-        else:
-            raise InputError("X is a Stream, whose pieces hold y and sample_weight; pass neither")
-
-
 def checked_rows(
     backend: Backend,
     X: Any,
     y: Any,
     weights: Any,
-    target: str | None,
+    target: Target,
     classes: Any,
     piece: bool = False,
-) -> Rows:
-    """Rows in memory. One `piece` of several may be empty, or carry no weight."""
-    labels, X = column_labels(X), validation.matrix(backend, X, min_rows=0 if piece else 1)
+) -> ArrayRows:
+    """The arguments of a `fit`. One `piece` of several may be empty, or carry no weight."""
+    names = column_labels(X)
+    X = validation.matrix(backend, X, min_rows=0 if piece else 1)
     validation.refuse_rounded_integers("X", X)
     count, Y, flat = X.shape[0], None, False
     if target == "labels":
@@ -179,21 +209,7 @@ def checked_rows(
         Y = Y[:, None] if flat else Y
         validation.refuse_rounded_integers("y", Y)
     weights = validation.sample_weights(weights, count, allow_none=piece)
-    return Rows(backend, X, Y, weights, classes=classes, names=labels, flat=flat)
-
-
-def per_target(rows: Rows, values: np.ndarray) -> Array:
-    """A result with one entry for each target, shaped like `y` and placed like `X`."""
-    placed = rows.backend.export(np.array(values[0] if rows.flat else values))
-    return placed[()] if isinstance(placed, np.ndarray) else placed  # a host scalar is a float
-
-
-def require_in_memory(rows: Rows, what: str) -> None:
-    if not rows.in_memory:
-        raise InputError(
-            f"{what} needs all rows in memory, so X cannot be a Stream or a Dask array; pass a "
-            "NumPy array or a memory-mapped one"
-        )
+    return ArrayRows(backend, X, Y, weights, classes, names, flat)
 
 
 def require_one_target(rows: Rows) -> None:
@@ -204,8 +220,9 @@ def require_one_target(rows: Rows) -> None:
         rows.flat = True
 
 
-def require_two_classes(rows: Rows) -> None:
-    if rows.classes is not None and len(rows.classes) < 2:
+def require_variation(rows: Rows, varies: np.ndarray) -> None:
+    if not varies.any():
         raise InputError(
-            f"y has only 1 class ({rows.classes.tolist()[0]!r}); a classifier needs two or more"
+            f"every column of X is constant over its {rows.count()} sample(s); "
+            "need at least one input that varies"
         )

@@ -85,9 +85,8 @@ class State:
     def optional_array(self, key: str, shape: str, kinds: str = "f") -> np.ndarray | None:
         return self.array(key, shape, kinds) if key in self else None
 
-    def attribute(self, key: str, hint: Any) -> Any:
+    def attribute(self, key: str, kind: Any, saved: Saved) -> Any:
         """A fitted attribute, checked against its annotation."""
-        kind, saved = unpacked(hint)
         if get_origin(kind) in (Union, UnionType):
             self.require(key in self.values, key)
             if key not in self:
@@ -103,11 +102,9 @@ class State:
 
 def unpacked(hint: Any) -> tuple[Any, Saved]:
     """An annotation's type, and its note on saving."""
-    return (
-        (hint.__origin__, hint.__metadata__[0])
-        if get_origin(hint) is Annotated
-        else (hint, Saved())
-    )
+    if get_origin(hint) is Annotated:
+        return hint.__origin__, hint.__metadata__[0]
+    return hint, Saved()
 
 
 def _is_a(value: Any, kind: type) -> bool:

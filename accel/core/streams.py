@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Backend, BlockFunction, computing, to_numpy
-from accel.backends.dask_arrays import is_dask, reduce_blocks, row_blocks
+from accel.backends import Backend, BlockFunction, computing, is_dask, to_numpy
+from accel.backends.dask_arrays import reduce_blocks, row_blocks
 from accel.backends.dask_cluster import map_on_cluster
 from accel.core import validation
 from accel.core.labels import checked_labels, distinct
-from accel.core.rows import Rows, Source, checked_rows
+from accel.core.rows import ArrayRows, Rows, Target, checked_rows
+from accel.core.sparse import DenseOnDemand, is_sparse
 
 Piece = tuple[Any, ...]  # (X, y, sample_weight)
 Merge = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
-class Stream(Source):
+class Stream:
     """Rows that come in pieces, to pass to `fit` in place of `X` and `y`.
 
     `pieces()` returns an iterator of `(X, y)` or `(X, y, sample_weight)`. A fit may call it
@@ -39,11 +40,8 @@ class Stream(Source):
                 "pieces afresh, because a fit may read them more than once"
             )
 
-    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
-        return _PiecewiseRows(backend, _StreamReader(self), target, classes)
 
-
-class _StreamReader:
+class StreamPieces:
     """One fit's passes over a stream."""
 
     def __init__(self, stream: Stream) -> None:
@@ -56,11 +54,11 @@ class _StreamReader:
         for k, piece in enumerate(self.pieces()):
             piece = (*(piece if isinstance(piece, tuple) else (piece,)), None, None)[:3]
             if k == 0:  # a source that carries on where it stopped would silently lose rows
-                opening = to_numpy(piece[0][:16]).astype(str).tobytes()
+                opening = _opening(piece[0])
                 if self.opening not in (None, opening):
                     raise InputError(_CHANGED)
                 self.opening = opening
-            length += len(piece[0]) if isinstance(piece[0], Sequence) else piece[0].shape[0]
+            length += _length(piece[0])
             yield piece
         if self.length not in (None, length):
             raise InputError(_CHANGED)
@@ -80,10 +78,20 @@ class _StreamReader:
         return reduce(merge, results, first)
 
 
+def _opening(X: Any) -> bytes:
+    return to_numpy((DenseOnDemand(X) if is_sparse(X) else X)[:16]).astype(str).tobytes()
+
+
+def _length(X: Any) -> int:
+    return len(X) if isinstance(X, Sequence) else X.shape[0]
+
+
 _CHANGED = "the stream gave other rows when it was read again; pieces() must start afresh each time"
 
 
-class DaskSource(Source):
+class DaskPieces:
+    """The blocks of rows of Dask arrays."""
+
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
         validation.check_matrix_shape(X.shape)
         for name, x in (("y", y), ("sample_weight", weights)):
@@ -92,9 +100,6 @@ class DaskSource(Source):
                 raise InputError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
         y, weights = (x if x is None or is_dask(x) else to_numpy(x) for x in (y, weights))
         self.blocks = row_blocks([X, y, weights])
-
-    def rows(self, backend: Backend, target: str | None, classes: Any) -> Rows:
-        return _PiecewiseRows(backend, self, target, classes)
 
     def __iter__(self) -> Iterator[Piece]:
         return (reduce_blocks(tuple, operator.add, [block]) for block in self.blocks)
@@ -117,15 +122,15 @@ def _thinned(piece: Piece) -> Piece:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Schema:
     """What every piece must agree with. It goes to the workers, and opens the pieces there."""
 
-    target: str | None
+    target: Target
     classes: np.ndarray | None
     shape: tuple[int, int] | None = None  # inputs and targets
     names: tuple[str, ...] | None = None
 
-    def apply(self, fn: Callable[[Rows], Any], piece: Piece) -> Any:
+    def apply(self, fn: Callable[[ArrayRows], Any], piece: Piece) -> Any:
         X, y, weights = piece
         with computing(fitting=True, X=X, y=y, sample_weight=weights) as backend:
             rows = checked_rows(backend, X, y, weights, self.target, self.classes, piece=True)
@@ -141,68 +146,56 @@ class _Layout:
             return fn(rows)
 
 
-class _PiecewiseRows(Rows):
+class PiecewiseRows(Rows):
     """`Rows` whose every sum is one pass over the pieces."""
 
-    in_memory = False
-
     def __init__(
-        self, backend: Backend, source: _StreamReader | DaskSource, target: str | None, classes: Any
+        self, backend: Backend, pieces: StreamPieces | DaskPieces, target: Target, classes: Any
     ) -> None:
         if target == "labels" and classes is None:
-            classes = source.reduce(_classes_of, np.union1d, inputs=False)
-        layout = _Layout(target, classes)
-        opened = (layout.apply(lambda rows: rows, piece) for piece in source.some())
+            classes = pieces.reduce(_classes_of, np.union1d, inputs=False)
+        schema = _Schema(target, classes)
+        opened = (schema.apply(lambda rows: rows, piece) for piece in pieces.some())
         first = next((rows for rows in opened if rows.count()), None)
         if first is None:
             raise InputError("X has no rows, or none with a sample_weight above zero")
-        self.backend, self.classes, self.names, self.flat = (
-            backend,
-            first.classes,
-            first.names,
-            first.flat,
-        )
+        self.backend = backend
         self.width, self.dtype, self.targets = first.width, first.dtype, first.targets
-        self._source, self._first = source, first
+        self.classes, self.names, self.flat = first.classes, first.names, first.flat
+        self._pieces, self._first = pieces, first
         names = None if first.names is None else tuple(first.names)
-        self._layout = replace(layout, shape=(first.width, first.targets), names=names)
+        self._schema = replace(schema, shape=(first.width, first.targets), names=names)
         self._count: int | None = None
 
-    def _reduce(self, fn: Callable[[Rows], Any], merge: Merge) -> Any:
-        return self._source.reduce(partial(self._layout.apply, fn), merge)
+    def _reduce(self, fn: Callable[[ArrayRows], Any], merge: Merge) -> Any:
+        return self._pieces.reduce(partial(self._schema.apply, fn), merge)
 
     def count(self) -> int:
         if self._count is None:
-            self._count = self._reduce(Rows.count, operator.add)
+            self._count = self._reduce(ArrayRows.count, operator.add)
         return self._count
 
     def sample(self, *size: int) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
         return self._first.sample(*size)
 
     def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
-        return self._reduce(
-            partial(Rows.candidates, columns=columns), partial(_pairwise, np.union1d)
-        )
+        of_piece = partial(ArrayRows.candidates, columns=columns)
+        return self._reduce(of_piece, partial(_pairwise, np.union1d))
 
     def total(
-        self,
-        fn: BlockFunction,
-        spec: Hashable,
-        consts: Sequence[np.ndarray | None] = (),
-        **sizes: int,
+        self, fn: BlockFunction, spec: Hashable, consts: Any = None, **sizes: int
     ) -> tuple[np.ndarray, ...]:
-        count, *totals = self._reduce(
-            partial(_counted_total, fn, spec, consts, sizes), partial(_pairwise, np.add)
-        )
+        of_piece = partial(_counted_total, fn, spec, consts, sizes)
+        count, *totals = self._reduce(of_piece, partial(_pairwise, np.add))
         if self._count not in (None, count):
             raise InputError(_CHANGED)
         self._count = int(count)
         return tuple(totals)
 
     def refuse_non_finite(self, first_row: int = 0) -> None:
-        for piece in self._source:
-            self._layout.apply(partial(Rows.refuse_non_finite, first_row=first_row), piece)
-            first_row += len(piece[0])
+        for piece in self._pieces:
+            self._schema.apply(partial(ArrayRows.refuse_non_finite, first_row=first_row), piece)
+            first_row += _length(piece[0])
 
 
 def _classes_of(piece: Piece) -> np.ndarray:

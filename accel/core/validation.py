@@ -1,16 +1,16 @@
 """Checks on what callers hand to a model. scikit-learn's checks seek some of the phrases."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, host_array, on_host, to_numpy
-from accel.backends.base import spans_of
+from accel.backends import Array, Backend, host_array, on_host, spans_of, to_numpy
 from accel.core import frames
+from accel.core.sparse import DenseOnDemand, is_sparse
 
+_BLOCK_VALUES = 1 << 20
 _MIN_STEPS = 1e6  # of float64 across a column's range, for rounding to be harmless
 
 
@@ -27,7 +27,7 @@ def numeric(backend: Backend, name: str, x: Any) -> Array:
 
 
 def _host_numbers(name: str, x: Any) -> np.ndarray:
-    if hasattr(x, "tocsr"):
+    if is_sparse(x):
         raise TypeError(f"{name} is sparse; need dense data: pass {name}.toarray()")
     if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         x = np.ma.filled(x.astype("float64"), np.nan)  # or the hidden values would be used
@@ -60,9 +60,19 @@ def refuse_rounded_integers(name: str, x: Array) -> None:
 
 
 def matrix(backend: Backend, X: Any, min_rows: int = 1, width: int | None = None) -> Array:
+    if is_sparse(X):
+        check_matrix_shape(X.shape, min_rows, width)
+        dense = DenseOnDemand(X)
+        numeric(backend, "X", dense[:0])
+        return dense
     X = numeric(backend, "X", X)
     check_matrix_shape(X.shape, min_rows, width)
     return X
+
+
+def working_bytes(X: Array, row_bytes: int) -> int:
+    """One row's working memory, with room for its dense form if it is sparse."""
+    return row_bytes + X.shape[1] * X.dtype.itemsize if isinstance(X, DenseOnDemand) else row_bytes
 
 
 def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1, width: int | None = None) -> None:
@@ -97,9 +107,8 @@ def thinned(backend: Backend, x: Array, step: int, among: np.ndarray | None = No
     """Every `step`-th row of `x`, or of the rows `among`, on the host."""
     if on_host(x):
         return x[::step] if among is None else x[among[::step]]
-    if among is None:
-        return backend.to_numpy(backend.every(x, step))
-    return backend.to_numpy(backend.take_rows(x, backend.asarray(among[::step].copy())))
+    index = slice(None, None, step) if among is None else backend.asarray(among[::step].copy())
+    return backend.to_numpy(backend.take_rows(x, index))
 
 
 def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:
@@ -121,54 +130,14 @@ def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.nda
     return weights
 
 
-def refuse_non_finite(backend: Backend, first_row: int = 0, **matrices: Array) -> None:
-    """Name the first NaN or infinity. This is slow: call it once a result has shown that there
-    is one."""
-    for name, x in matrices.items():
-        for span in spans_of(x.shape[0], max(1, (1 << 20) // x.shape[1])):
-            block = to_numpy(x[span, ...])
-            for row, column in np.argwhere(~np.isfinite(block))[:1]:
-                what = "NaN" if np.isnan(block[row, column]) else "infinity"
-                raise InputError(
-                    f"{name} contains {what} at row {first_row + span.start + row}, column "
-                    f"{column}; need finite numbers: drop or fill that row"
-                )
-
-
-def number(
-    name: str, value: Any, least: float = 0, *, above: bool = False, below: float = math.inf
-) -> float:
-    """A real option in `[least, below)`; with `above`, `least` itself is excluded."""
-    if (
-        not isinstance(value, numbers.Real)
-        or not least <= float(value) < below
-        or (above and value == least)
-    ):
-        bounds = f"above {least}" if above else f"{least} or more"
-        limit = "" if below == math.inf else f" and below {below}"
-        raise InputError(f"{name} is {value!r}; need a finite number, {bounds}{limit}")
-    return float(value)
-
-
-def whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; need a whole number, {least} or more")
-    return int(value)
-
-
-def choice(name: str, value: Any, *allowed: Any) -> Any:
-    if not isinstance(value, (str, int, float, np.generic)) or value not in allowed:
-        raise InputError(f"{name} is {value!r}; need one of {', '.join(map(repr, allowed))}")
-    return value
-
-
-def generator(random_state: Any) -> "np.random.Generator":
-    """Random numbers come from the host, so that every backend sees the same stream."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"random_state is {random_state!r}; need None, a whole number, or a NumPy generator"
-        ) from error
+def refuse_non_finite(name: str, x: Array, first_row: int = 0) -> None:
+    """Name the first NaN or infinity in a matrix, which is read on the host."""
+    for span in spans_of(x.shape[0], max(1, _BLOCK_VALUES // x.shape[1])):
+        block = to_numpy(x[span, ...])
+        if not (finite := np.isfinite(block)).all():
+            row, column = np.unravel_index(finite.argmin(), block.shape)
+            what = "NaN" if np.isnan(block[row, column]) else "infinity"
+            raise InputError(
+                f"{name} contains {what} at row {first_row + span.start + row}, column {column}; "
+                "need finite numbers: drop or fill that row"
+            )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from accel._lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from accel.data.folders import load_dataset
@@ -20,13 +20,14 @@ __all__ = [
     "read_idx",
     "read_image",
 ]
-__getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "folders": "load_dataset",
-        "framing": "frame read_framed",
-        "idx": "read_idx",
-        "images": "read_image",
-        "mnist": "Dataset load_mnist",
+    submodules=["folders", "framing", "idx", "images", "mnist"],
+    submod_attrs={
+        "folders": ["load_dataset"],
+        "framing": ["frame", "read_framed"],
+        "idx": ["read_idx"],
+        "images": ["read_image"],
+        "mnist": ["Dataset", "load_mnist"],
     },
 )

@@ -17,7 +17,7 @@ from accel.data.images import image_files, read_image, to_grey
 _NPY_START = b"\x93NUMPY"
 _IDX_STARTS = (b"\x1f\x8b", *(bytes([0, 0, code]) for code in (8, 9, 11, 12, 13, 14)))
 _WORTH_THREADS = 20_000  # pixels
-MOST_PIXELS = 200_000_000  # in one image, about what Pillow accepts
+MAX_PIXELS = 200_000_000  # in one image, about what Pillow accepts
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ def _layout(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, .
         )
     if dtype.kind not in "buif":
         raise InputError(f"{path} has type {dtype}; need booleans, integers or real numbers")
-    if layout[1] * layout[2] > MOST_PIXELS:
-        raise InputError(f"{path} has shape {shape}; the limit is {MOST_PIXELS:,} pixels an image")
+    if layout[1] * layout[2] > MAX_PIXELS:
+        raise InputError(f"{path} has shape {shape}; the limit is {MAX_PIXELS:,} pixels an image")
     return layout
 
 

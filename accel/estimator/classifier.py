@@ -1,38 +1,37 @@
-"""What classifiers share: from a score for each class to a label."""
+"""What classifiers share: from a score for each class to a label, or to probabilities."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing, on_host, to_numpy
-from accel.backends.base import spans_of
-from accel.backends.cores import worker_count
-from accel.backends.numpy_backend import NUMPY
+from accel.backends import Array, Backend, backend_of, host_spans, namespace_of, on_host, to_numpy
+from accel.core.rows import Rows
 from accel.core.state import LABELS, Saved
 from accel.estimator.base import Estimator
+from accel.estimator.incremental import Incremental
 from accel.estimator.scores import share_correct
+from accel.numerics.softmax import softmax
 
-_LEAST_PIECE = 2048  # rows for each worker
+_MIN_PIECE = 2048  # rows for each worker
 
 
 class Classifier(Estimator):
-    classes_: Annotated[
-        np.ndarray, Saved("classes", LABELS)
-    ]  # always on the host: labels may be text
+    classes_: Annotated[np.ndarray, Saved("classes", LABELS)]  # on the host: labels may be text
+    _target = "labels"
+    _takes_one_class: ClassVar[bool] = False
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         """One score for each row and class; the highest wins."""
         raise NotImplementedError
 
-    def _classes_so_far(self, classes: Any) -> Any:
-        """The classes for a `partial_fit`: those of the earlier calls, else those given."""
-        if not self.__sklearn_is_fitted__():
-            return classes
-        if classes is not None and not np.array_equal(np.unique(to_numpy(classes)), self.classes_):
-            raise InputError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
-        return self.classes_
+    def _check_rows(self, rows: Rows) -> None:
+        assert rows.classes is not None
+        if len(rows.classes) < 2 and not self._takes_one_class:
+            raise InputError(
+                f"y has only 1 class ({rows.classes.tolist()[0]!r}); a classifier needs two or more"
+            )
 
     def predict(self, X: Any) -> Array:
         """The class of each row. Text labels, and those beyond 32 bits, come back as NumPy."""
@@ -41,32 +40,31 @@ class Classifier(Estimator):
             labels = np.empty(X.shape[0], self.classes_.dtype)
             with suppress(ValueError):  # raised again below, with rows counted from the first
                 for span in pieces:
-                    labels[span] = self._labels(getattr(X, "iloc", X)[span])
+                    labels[span] = self._apply(self._labels, getattr(X, "iloc", X)[span])
                 return labels
-        return self._labels(X)
+        return self._apply(self._labels, X)
 
     def _pieces(self, X: Any) -> list[slice]:
         """Spans of a long host array or table, whose scores could outweigh it and the result."""
         is_sliced = isinstance(X, np.ndarray) or (on_host(X) and hasattr(X, "columns"))
-        if not is_sliced or len(X.shape) < 2 or X.shape[0] <= _LEAST_PIECE:
+        if not is_sliced or len(X.shape) < 2 or X.shape[0] <= _MIN_PIECE:
             return []
-        rows = NUMPY.block_rows(4 * self._held_per_row(), _LEAST_PIECE) * worker_count()
-        return spans_of(X.shape[0], rows)
+        return host_spans(X.shape[0], 4 * self._held_per_row(), _MIN_PIECE)
 
     def _held_per_row(self) -> int:
         """How many values `_class_scores` holds for each row."""
         return len(self.classes_)
 
-    def _labels(self, X: Any) -> Array:
-        with computing(X=X) as backend:
-            scores = self._class_scores(backend, X)
-            if on_host(scores):
-                rows = NUMPY.block_rows(16 * scores.shape[1])
-                return self.classes_.take(NUMPY.map_blocks(_best, None, [scores], rows=rows))
-            best = _best(backend, None, scores)
-            if not _fits_any_device(self.classes_):
-                return self.classes_[backend.to_numpy(best)]
-            return backend.take_rows(backend.asarray(self.classes_), best)
+    def _labels(self, backend: Backend, X: Array) -> Array:
+        scores = self._class_scores(backend, X)
+        if on_host(scores):
+            row_bytes = 16 * scores.shape[1]
+            best = backend_of(scores).map_blocks(_best, None, [scores], row_bytes=row_bytes)
+            return self.classes_.take(best)
+        best = _best(backend, None, scores)
+        if not _fits_any_device(self.classes_):
+            return self.classes_[backend.to_numpy(best)]
+        return backend.take_rows(backend.asarray(self.classes_), best)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly."""
@@ -77,8 +75,59 @@ class Classifier(Estimator):
 
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        tags.target_tags.required = True
         return tags
+
+
+class IncrementalClassifier(Incremental, Classifier):
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add rows: the result is that of one `fit` on all the rows so far.
+
+        Unless the first call holds every class, it must name them all in `classes`.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._resume(X, y, sample_weight, classes)
+        if classes is not None and not np.array_equal(np.unique(to_numpy(classes)), self.classes_):
+            raise InputError(f"classes is {classes!r}, but the first call fixed {self.classes_}")
+        return self._resume(X, y, sample_weight, self.classes_)
+
+
+class LogitClassifier(Classifier):
+    """A classifier whose probabilities are the softmax of its logits."""
+
+    def _logits(self, backend: Backend, X: Array) -> Array:
+        """`(rows, classes)`, or `(rows, 1)` for the second of two classes against the first."""
+        raise NotImplementedError
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's logit; with two classes, the log odds of the second."""
+        return self._apply(self._decisions, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, for each row."""
+        return self._apply(self._softmax, X, "probability")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        return self._apply(self._softmax, X, "log")
+
+    def _decisions(self, backend: Backend, X: Array) -> Array:
+        logits = self._logits(backend, X)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def _softmax(self, backend: Backend, X: Array, form: str) -> Array:
+        scores = self._class_scores(backend, X)
+        out = scores if on_host(scores) else None  # on the host, the result can take their place
+        row_bytes = 32 * scores.shape[1]
+        return backend_of(scores).map_blocks(softmax, form, [scores], row_bytes=row_bytes, out=out)
+
+    def _class_scores(self, backend: Backend, X: Array) -> Array:
+        logits = self._logits(backend, X)
+        if logits.shape[1] > 1:
+            return logits
+        xp = namespace_of(logits)
+        return xp.concat((xp.zeros_like(logits), logits), axis=1)
 
 
 def _best(backend: Backend, _: None, scores: Array) -> Array:

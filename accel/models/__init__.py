@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from accel._errors import AccuracyWarning, ConvergenceWarning, DivergenceError, NotFittedError
-from accel._lazy import lazy_names
 
 if TYPE_CHECKING:
     from accel.core.streams import Stream
@@ -33,17 +34,17 @@ __all__ = [
     "Stream",
     "least_squares",
 ]
-__getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "bayesian.estimator": "BayesianRegression",
-        "linear.estimators": "LeastSquaresClassifier LinearRegression",
-        "logistic.estimator": "LogisticRegression",
-        "many.interface": "least_squares",
-        "mlp.estimators": "MLPClassifier MLPRegressor",
-        "naive_bayes.estimator": "NaiveBayes",
-        "pca.estimator": "PCA",
-        "sinusoidal.estimator": "SinusoidalRegression",
-        "..core.streams": "Stream",
+    submod_attrs={
+        "bayesian.estimator": ["BayesianRegression"],
+        "linear.estimators": ["LeastSquaresClassifier", "LinearRegression"],
+        "logistic.estimator": ["LogisticRegression"],
+        "many.interface": ["least_squares"],
+        "mlp.estimators": ["MLPClassifier", "MLPRegressor"],
+        "naive_bayes.estimator": ["NaiveBayes"],
+        "pca.estimator": ["PCA"],
+        "sinusoidal.estimator": ["SinusoidalRegression"],
+        "_stream": ["Stream"],
     },
 )

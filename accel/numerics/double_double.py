@@ -9,35 +9,37 @@ from typing import Any, NamedTuple
 from accel.backends import Array
 
 
-class Pair(NamedTuple):
+class DoubleDouble(NamedTuple):
     hi: Array
     lo: Array
 
-    def plus(self, x: Array) -> "Pair":
+    def plus(self, x: Array) -> "DoubleDouble":
         total = self.hi + x
         part = total - self.hi
-        return Pair(total, self.lo + ((self.hi - (total - part)) + (x - part)))
+        return DoubleDouble(total, self.lo + ((self.hi - (total - part)) + (x - part)))
 
-    def __mul__(self, other: "Pair") -> "Pair":  # type: ignore[override]
+    def __mul__(self, other: "DoubleDouble") -> "DoubleDouble":  # type: ignore[override]
         a, b = self._halved(), other._halved()
-        return Pair(a.hi * b.hi, a.hi * b.lo + a.lo * (b.hi + b.lo))
+        return DoubleDouble(a.hi * b.hi, a.hi * b.lo + a.lo * (b.hi + b.lo))
 
-    def _halved(self) -> "Pair":
+    def _halved(self) -> "DoubleDouble":
         """The same value with 26 bits in `hi`."""
         big = self.hi * 2.0**27 + self.hi
         hi = big - (big - self.hi)
-        return Pair(hi, (self.hi - hi) + self.lo)
+        return DoubleDouble(hi, (self.hi - hi) + self.lo)
 
-    def on_grid(self, xp: Any, axis: int | None = None) -> "Pair":
+    def on_grid(self, xp: Any, axis: int | None = None) -> "DoubleDouble":
         """The same value with `hi` a multiple of about 2**-20 of the largest along `axis`, so that
         BLAS adds the products of two such without rounding."""
         big = xp.max(xp.abs(self.hi), axis=axis, keepdims=True) * 2.0**33
         hi = (self.hi + big) - big
-        return Pair(hi, (self.hi - hi) + self.lo)
+        return DoubleDouble(hi, (self.hi - hi) + self.lo)
 
-    def __matmul__(self, other: "Pair") -> "Pair":
+    def __matmul__(self, other: "DoubleDouble") -> "DoubleDouble":
         """The product of two pairs that are on grids."""
-        return Pair(self.hi @ other.hi, self.hi @ other.lo + self.lo @ (other.hi + other.lo))
+        return DoubleDouble(
+            self.hi @ other.hi, self.hi @ other.lo + self.lo @ (other.hi + other.lo)
+        )
 
-    def each(self, fn: Any) -> "Pair":
-        return Pair(fn(self.hi), fn(self.lo))
+    def each(self, fn: Any) -> "DoubleDouble":
+        return DoubleDouble(fn(self.hi), fn(self.lo))

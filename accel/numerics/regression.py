@@ -1,51 +1,71 @@
 """The statistics that least squares needs, gathered in one pass over the rows."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend
-from accel.backends.cores import worker_count
-from accel.backends.threads import on_this_thread
+from accel.backends import Array, Backend, linalg
 from accel.core.rows import Rows
 from accel.core.state import State
-from accel.numerics.polynomials import Basis, Terms, expand, middle, power_of_two
-
-EPS = float(np.finfo("float64").eps)
-_EPS_32 = float(np.finfo("float32").eps)
-# Sums are taken about a guess at the mean. If its squared error exceeds this many variances, too
-# many digits would cancel, and the pass is repeated about the mean itself.
-_POOR_GUESS = 100
+from accel.numerics.basis import Basis
+from accel.numerics.moments import Moments
+from accel.numerics.polynomials import Terms, expand
+from accel.numerics.rank import EPS, precision_of
+from accel.numerics.scaling import Scaling, middle, power_of_two
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Statistics:
-    """Weighted means, and sums of products about them, of a basis's terms and the targets."""
+    """The moments of a basis's terms and of the targets, and the scatter between the two."""
 
     basis: Basis
     count: int
-    weight: float
-    mean: np.ndarray  # (terms,)
-    gram: np.ndarray  # (terms, terms)
+    terms: Moments  # full: its scatter is the centred Gram matrix
+    targets: Moments
     cross: np.ndarray  # (terms, targets)
-    target_centre: np.ndarray  # the targets' mean is `target_centre + target_mean`, kept apart
-    target_mean: np.ndarray  # so that a large offset costs no digits
-    target_squares: np.ndarray
     eps: float = EPS  # of the arithmetic that formed the products
     input_eps: float = EPS  # of the type in which the inputs came
 
+    @property
+    def weight(self) -> float:
+        return self.terms.weight
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        """The statistics of both sets of rows, in this one's basis."""
+        terms, cross = other._in_basis(self.basis)
+        between = self.terms.gap_to(terms)[:, None] * self.targets.gap_to(other.targets)
+        return Statistics(
+            self.basis,
+            self.count + other.count,
+            self.terms.merged(terms),
+            self.targets.merged(other.targets),
+            self.cross
+            + cross
+            + between * (self.weight * other.weight / (self.weight + other.weight)),
+            max(self.eps, other.eps),
+            max(self.input_eps, other.input_eps),
+        )
+
+    def _in_basis(self, basis: Basis) -> tuple[Moments, np.ndarray]:
+        """`terms` and `cross`. Plain inputs can change their basis; polynomials must share it."""
+        if not basis.terms.plain:
+            return self.terms, self.cross
+        factor = self.basis.unit / basis.unit
+        centre = (self.basis.centre - basis.centre) / basis.unit
+        gram = self.terms.scatter * factor * factor[:, None]
+        terms = Moments(self.weight, centre, self.terms.mean * factor, gram)
+        return terms, self.cross * factor[:, None]
+
     def to_state(self) -> dict[str, Any]:
-        targets = {"centre": self.target_centre, "offset": self.target_mean}
         return {
             "basis": self.basis.to_state(),
             "count": self.count,
             "weight": self.weight,
-            "terms": {"centre": 0 * self.mean, "offset": self.mean, "scatter": self.gram},
-            "targets": targets | {"scatter": self.target_squares},
+            "terms": self.terms.to_state(),
+            "targets": self.targets.to_state(),
             "cross": self.cross,
             "product_precision": self.eps,
             "input_precision": self.input_eps,
@@ -53,56 +73,15 @@ class Statistics:
 
     @classmethod
     def from_state(cls, state: State, outputs: str = "targets") -> "Statistics":
-        basis = Basis.from_state(state.section("basis"))
-        terms, targets, size = state.section("terms"), state.section("targets"), basis.terms.size
+        basis, weight = Basis.from_state(state.section("basis")), state.value("weight", float)
         return cls(
             basis,
             state.value("count", int),
-            state.value("weight", float),
-            terms.array("offset", f"{size}"),
-            terms.array("scatter", f"{size} {size}"),
-            state.array("cross", f"{size} {outputs}"),
-            targets.array("centre", outputs),
-            targets.array("offset", outputs),
-            targets.array("scatter", outputs),
+            Moments.from_state(state.section("terms"), weight, str(basis.terms.size), full=True),
+            Moments.from_state(state.section("targets"), weight, outputs),
+            state.array("cross", f"{basis.terms.size} {outputs}"),
             state.value("product_precision", float),
             state.value("input_precision", float),
-        )
-
-    def about_zero(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`gram`, `cross` and `target_squares` for a model with no intercept."""
-        mean, y = self.mean[:, None], self.target_centre + self.target_mean
-        return (
-            self.gram + self.weight * (mean * self.mean),
-            self.cross + self.weight * (mean * y),
-            self.target_squares + self.weight * y * y,
-        )
-
-    def merged(self, other: "Statistics") -> "Statistics":
-        """The statistics of both sets of rows, in this one's basis.
-
-        Plain inputs may have been gathered in another basis; polynomial terms must share it.
-        """
-        if self.basis.terms.plain:
-            ratio = other.basis.unit / self.basis.unit
-            moved = (other.basis.centre - self.basis.centre) / self.basis.unit
-            gram, cross = other.gram * ratio * ratio[:, None], other.cross * ratio[:, None]
-            other = replace(other, mean=other.mean * ratio + moved, gram=gram, cross=cross)
-        weight = self.weight + other.weight
-        share = other.weight / weight
-        gap, both = other.mean - self.mean, self.weight * share
-        y_gap = (other.target_centre - self.target_centre) + (other.target_mean - self.target_mean)
-        return replace(
-            self,
-            count=self.count + other.count,
-            weight=weight,
-            mean=self.mean + share * gap,
-            gram=self.gram + other.gram + both * (gap[:, None] * gap),
-            cross=self.cross + other.cross + both * (gap[:, None] * y_gap),
-            target_mean=self.target_mean + share * y_gap,
-            target_squares=self.target_squares + other.target_squares + both * y_gap**2,
-            eps=max(self.eps, other.eps),
-            input_eps=max(self.input_eps, other.input_eps),
         )
 
 
@@ -113,56 +92,56 @@ def gather(
     basis: Basis | None = None,
     centred: bool = True,
     dtype: str = "float64",
-    turn: np.ndarray | None = None,
-    about: np.ndarray | None = None,
 ) -> Statistics:
     """Gather the statistics of `rows`, refusing NaN and infinity.
 
     `basis` is chosen from a sample unless given; with `centred=False` it is only scaled. Products
-    are formed in `dtype` and added up in float64. With `turn`, the statistics are those of
-    `(basis terms - about) @ turn`.
+    are formed in `dtype` and added up in float64.
     """
     terms.check_size()
     sample, sample_targets = rows.sample()
-    free = basis is None and centred
+    may_move = basis is None and centred
     basis = basis or Basis.around(terms, sample, centred)
-    stats = _pass(rows, basis, middle(sample_targets), dtype, about, turn)
-    if turn is not None:
-        return stats
-    if free and terms.degree > 3:
+    stats = _pass(rows, basis, middle(sample_targets), dtype)
+    if may_move and terms.degree > 3:
         # High powers are well conditioned only about the middle, which a stream's start may miss.
-        inputs = slice(terms.inputs)
-        mean, variance = stats.mean[inputs], stats.gram.diagonal()[inputs] / stats.weight
+        mean, variance = stats.terms.mean[: terms.inputs], stats.terms.variance[: terms.inputs]
         if (mean**2 > 1.5 * variance).any():
-            scale = basis.unit * power_of_two(2 * np.sqrt(np.maximum(variance, 0)))
-            moved = replace(basis, centre=basis.centre + mean * basis.unit, scale=scale)
+            scale = basis.unit * power_of_two(2 * np.sqrt(variance))
+            moved = replace(basis, scaling=Scaling(basis.centre + mean * basis.unit, scale))
             return gather(rows, terms, basis=moved, dtype=dtype)
-    guessed = ((stats.mean, stats.gram.diagonal()), (stats.target_mean, stats.target_squares))
-    limit = _POOR_GUESS / stats.weight
-    if any(np.count_nonzero(mean * mean > limit * squares) for mean, squares in guessed):
-        guess = stats.mean.astype(dtype)
-        stats = _pass(rows, basis, stats.target_centre + stats.target_mean, dtype, guess, None)
-        return replace(stats, mean=stats.mean + guess)
+    if stats.terms.lost_digits() or stats.targets.lost_digits():
+        return _pass(rows, basis, stats.targets.mean, dtype, stats.terms.mean.astype(dtype))
     return stats
 
 
-def extended(stats: Statistics | None, rows: Rows, terms: Terms, intercept: bool) -> Statistics:
-    """The statistics of an earlier fit, with more rows."""
-    if stats is None:
-        raise InputError(
-            "this model kept no statistics to add rows to, for it was fitted in mini-batches or on "
-            "more inputs than rows, or saved with resumable=False; start a new model with "
-            "partial_fit"
-        )
-    if stats.basis.terms != terms or (not intercept and stats.basis.centre.any()):
+def gather_more(
+    rows: Rows, earlier: Statistics | None, terms: Terms, intercept: bool
+) -> Statistics:
+    """`gather`, in a form that can be merged into the statistics of an earlier fit."""
+    if earlier is None:
+        return gather(rows, terms, centred=intercept)
+    if earlier.basis.terms != terms or (not intercept and earlier.basis.centre.any()):
         raise InputError(
             "degree, interactions and fit_intercept cannot change between partial_fit calls"
         )
-    if rows.targets != len(stats.target_mean):
-        raise InputError(
-            f"y has {rows.targets} targets, but earlier rows had {len(stats.target_mean)}"
-        )
-    return stats.merged(gather(rows, terms, basis=None if terms.plain else stats.basis))
+    if rows.targets != (targets := len(earlier.targets.mean)):
+        raise InputError(f"y has {rows.targets} targets, but earlier rows had {targets}")
+    return gather(rows, terms, basis=None if terms.plain else earlier.basis)
+
+
+def transformed_moments(
+    rows: Rows, stats: Statistics, shift: np.ndarray, transform: np.ndarray
+) -> Moments:
+    """One more pass: the moments of `(basis terms - shift) @ transform`."""
+    return _pass(rows, stats.basis, stats.targets.centre, "float64", shift, transform).terms
+
+
+class _Consts(NamedTuple):
+    scaling: Scaling
+    shift: Array | None
+    transform: Array | None
+    target_centre: Array
 
 
 def _pass(
@@ -170,41 +149,28 @@ def _pass(
     basis: Basis,
     target_centre: np.ndarray,
     dtype: str,
-    about: np.ndarray | None,
-    turn: np.ndarray | None,
+    shift: np.ndarray | None = None,
+    transform: np.ndarray | None = None,
 ) -> Statistics:
     size = basis.terms.size
-    dtype = dtype if basis.scale is None else "float64"  # extreme inputs need its range
-    consts = [
-        None if x is None else x.astype(dtype) for x in (basis.centre, basis.scale, about, turn)
-    ]
-    row_bytes = (16 if basis.terms.plain else 24) * (size + rows.targets + 1)
-    least = min(4 * size, 4096)  # or adding up the blocks' matrices would rival forming them
-    # A few huge blocks would leave cores idle; one after another, BLAS spreads each over all.
-    huge = rows.in_memory and least * row_bytes > 4 * rows.backend.block_bytes
-    with on_this_thread() if huge and 2 * rows.count() < least * worker_count() else nullcontext():
-        total, sums, gram, cross, y_sums, y_squares = rows.total(
-            _block_sums, basis.terms, [target_centre, *consts], row_bytes=row_bytes, min_rows=least
-        )
+    dtype = dtype if basis.scaling.scale is None else "float64"  # extreme inputs need its range
+    weight, sums, gram, cross, y_sums, y_squares = rows.total(
+        _block_sums,
+        basis.terms,
+        _Consts(basis.scaling.astype(dtype), shift, transform, target_centre),
+        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets + 1),
+        min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
+    )
     if not math.isfinite(sum(gram.diagonal().tolist()) + sum(y_squares.tolist())):
         if dtype == "float32":
-            return _pass(rows, basis, target_centre, "float64", about, turn)
+            return _pass(rows, basis, target_centre, "float64", shift, transform)
         rows.explain_non_finite()
-    weight = float(total)
-    mean, target_mean = sums / weight, y_sums / weight
-    gram -= sums[:, None] * mean
+    centre = np.zeros(len(sums)) if shift is None or transform is not None else shift.astype(float)
+    terms = Moments.of_sums(centre, weight, sums, gram)
+    targets = Moments.of_sums(target_centre, weight, y_sums, y_squares)
+    cross = cross - sums[:, None] * targets.offset
     return Statistics(
-        basis=basis,
-        count=rows.count(),
-        weight=weight,
-        mean=mean,
-        gram=gram,
-        cross=cross - sums[:, None] * target_mean,
-        target_centre=target_centre,
-        target_mean=target_mean,
-        target_squares=np.maximum(y_squares - y_sums * target_mean, 0),
-        eps=_EPS_32 if dtype == "float32" else EPS,
-        input_eps=_EPS_32 if rows.dtype == "float32" else EPS,
+        basis, rows.count(), terms, targets, cross, precision_of(dtype), precision_of(rows.dtype)
     )
 
 
@@ -214,26 +180,23 @@ def _block_sums(
     X: Array,
     Y: Array | None,
     weights: Array | None,
-    target_centre: Array,
-    centre: Array,
-    scale: Array | None,
-    about: Array | None,
-    turn: Array | None,
+    consts: _Consts,
 ) -> tuple[Array, ...]:
-    xp, dtype = backend.xp, backend.dtype_of(centre)
-    Z = expand(backend, terms, X, centre, scale)
-    if about is not None:
-        Z -= about
-    if turn is not None:
-        Z = Z @ turn
-    Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, target_centre), dtype)
+    Z = expand(backend, terms, X, consts.scaling)
+    if consts.shift is not None:
+        Z -= consts.shift
+    if consts.transform is not None:
+        Z = Z @ consts.transform
+    dtype = backend.dtype_of(Z)
+    Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, consts.target_centre), dtype)
     if weights is None:
         weight = backend.full((), X.shape[0], "float64")
-        (sums, cross), y_sums = backend.sums_and_products(Z, Y), backend.column_sums(Y)
+        sums, cross = linalg.sums_and_products(backend, Z, Y)
+        y_sums = linalg.column_sums(backend, Y)
     else:
-        root = backend.astype(xp.sqrt(weights), dtype)
+        root = backend.astype(backend.xp.sqrt(weights), dtype)
         Z *= root[:, None]
         Y *= root[:, None]
-        weight, sums, y_sums = (backend.product(root, x) for x in (root, Z, Y))
-        cross = backend.product(Z.T, Y)
-    return weight, sums, backend.gram(Z), cross, y_sums, backend.column_sums(Y * Y)
+        weight, sums, y_sums = (backend.matmul(root, x) for x in (root, Z, Y))
+        cross = backend.matmul(Z.T, Y)
+    return weight, sums, backend.gram(Z), cross, y_sums, linalg.column_sums(backend, Y * Y)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from accel._lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from accel.plots.bayesian import plot_band, plot_bayesian, plot_evidence, plot_overfit
@@ -40,15 +40,21 @@ __all__ = [
     "show",
     "watch_descent",
 ]
-__getattr__, __dir__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    {
-        "bayesian": "plot_band plot_bayesian plot_evidence plot_overfit",
-        "descent": "watch_descent",
-        "digits": "plot_hog plot_mistakes plot_samples plot_shape",
-        "display": "check_format has_display save show",
-        "regression": "plot_fit plot_loss",
-        "scores": "plot_confusion plot_histograms plot_information_gain "
-        "plot_stage_times plot_subsampling",
+    submodules=["bayesian", "descent", "digits", "display", "regression", "scores"],
+    submod_attrs={
+        "bayesian": ["plot_band", "plot_bayesian", "plot_evidence", "plot_overfit"],
+        "descent": ["watch_descent"],
+        "digits": ["plot_hog", "plot_mistakes", "plot_samples", "plot_shape"],
+        "display": ["check_format", "has_display", "save", "show"],
+        "regression": ["plot_fit", "plot_loss"],
+        "scores": [
+            "plot_confusion",
+            "plot_histograms",
+            "plot_information_gain",
+            "plot_stage_times",
+            "plot_subsampling",
+        ],
     },
 )

@@ -13,8 +13,8 @@ from accel.backends import to_numpy
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9")
 FAINT = "#d9dde2"
-MOST_PANELS = 100
-_MOST_TICKS = 64
+MAX_PANELS = 100
+_MAX_TICKS = 64
 
 
 def short(name: Any, most: int = 24) -> str:
@@ -25,7 +25,7 @@ def short(name: Any, most: int = 24) -> str:
 def name_ticks(axis: Axis, names: Iterable[Any], room: int = 3) -> None:
     """One name at each of 0, 1, ...; along the bottom, names longer than `room` are slanted."""
     texts = [short(name) for name in names]
-    step = -(-len(texts) // _MOST_TICKS)
+    step = -(-len(texts) // _MAX_TICKS)
     style: dict[str, Any] = {"parse_math": False}
     if axis is axis.axes.xaxis and max(map(len, texts)) > room:
         style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
@@ -54,5 +54,5 @@ def checked(name: str, values: Any, *axes: int | str) -> np.ndarray:
 
 
 def check_panels(name: str, count: int) -> None:
-    if not 0 < count <= MOST_PANELS:
-        raise InputError(f"{name} has {count:,} entries; one figure takes 1 to {MOST_PANELS}")
+    if not 0 < count <= MAX_PANELS:
+        raise InputError(f"{name} has {count:,} entries; one figure takes 1 to {MAX_PANELS}")

@@ -15,8 +15,8 @@ from accel.core.frames import column_labels, column_names
 from accel.core.validation import check_matrix_shape, check_target_shape
 from accel.plots._labelled import short
 
-MOST_POINTS = 5000
-_MOST_LINES = 4
+MAX_POINTS = 5000
+_MAX_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sample:
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, names: Sequence[str] | None, target: str) -> "Sample":
-        """At most `MOST_POINTS` rows of `X` and `y`, checked against the fitted `model`."""
+        """At most `MAX_POINTS` rows of `X` and `y`, checked against the fitted `model`."""
         X, y = (x if hasattr(x, "shape") else np.asarray(x) for x in (X, y))
         model._require_fit()
         shape = (*X.shape, 1) if len(X.shape) == 1 == model.n_features_in_ else X.shape
@@ -41,7 +41,7 @@ class Sample:
         names = model._input_names(known)
         # At random and not by stride, which could fall in step with a period of the data.
         rng = np.random.default_rng(0)
-        picks = np.sort(rng.choice(total, min(total, MOST_POINTS), replace=False))
+        picks = np.sort(rng.choice(total, min(total, MAX_POINTS), replace=False))
         X, y = _take(X, picks).reshape(-1, width), _take(y, picks)
         return cls(X, y[:, 0] if y.shape[1:] == (1,) else y, names, target, total)
 
@@ -112,7 +112,7 @@ def wrapped(equation: str, figure: Figure) -> str:
     lines = textwrap.wrap(
         glued,
         int(10.5 * figure.get_figwidth()),
-        max_lines=_MOST_LINES,
+        max_lines=_MAX_LINES,
         placeholder=" …",
         break_on_hyphens=False,
     )

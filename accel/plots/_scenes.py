@@ -21,7 +21,7 @@ from accel.plots._sample import Sample, limits, predicted
 Update = Callable[[Any], list[Artist]]
 DATA, FIT = "C0", "C3"
 _MESH = 20
-_MOST_CURVE_POINTS = 40_000
+_MAX_CURVE_POINTS = 40_000
 
 
 def scene(panel: FigureBase, sample: Sample, model: Any, from_zero: bool = False) -> Update:
@@ -68,7 +68,7 @@ def curve(
     between: tuple[float, float] | None = None,
 ) -> Update:
     low, high = between or limits(sample.X, 0.02)
-    count = int(np.clip(40 * cycles(model, high - low), 600, _MOST_CURVE_POINTS))
+    count = int(np.clip(40 * cycles(model, high - low), 600, _MAX_CURVE_POINTS))
     grid = np.linspace(low, high, count)[:, None]
     axes.scatter(sample.X[:, 0], sample.y, color=DATA, zorder=2, **sample.dots)
     (line,) = axes.plot([], [], color=FIT, linewidth=2 if count <= 1000 else 1, zorder=3)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from accel._errors import InputError
 from accel.core.files import replacing
-from accel.core.validation import whole
+from accel.core.options import integer
 from accel.models.linear.estimators import LinearRegression
 from accel.models.linear.replay import Frame, record_descent
 from accel.plots import _scenes
@@ -51,7 +51,7 @@ def watch_descent(
     `batch_size`, `scale=False` or a `max_iter` below 100, the frames are the model's own steps.
     """
     _check(model, y, animate)
-    whole("precision", precision, 0)
+    integer("precision", precision, 0)
     if show:
         require_display()
     with nullcontext() if animate is None else replacing(animate) as draft:

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure, FigureBase
 
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.estimator.base import Regressor
 from accel.estimator.classifier import Classifier
+from accel.estimator.regressor import Regressor
 from accel.evaluation import confusion_matrix
 from accel.models.bayesian.estimator import BayesianRegression
 from accel.plots import _scenes

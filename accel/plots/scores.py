@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 _BINS = 40
-_MOST_NUMBERED = 20  # classes whose counts still fit in their cells
+_MAX_NUMBERED = 20  # classes whose counts still fit in their cells
 
 
 def plot_histograms(features: Mapping[str, Any], labels: Any) -> Figure:
@@ -127,7 +127,7 @@ def _draw_confusion(axes: Axes, counts: np.ndarray, scale: LogNorm) -> None:
         axes.imshow(np.ma.array(counts, mask=~shown | (counts == 0)), interpolation="none", **style)
     axes.spines[:].set_color(FAINT)
     axes.tick_params(length=0)
-    if len(counts) <= _MOST_NUMBERED:
+    if len(counts) <= _MAX_NUMBERED:
         for row, column in np.argwhere(counts):
             value = counts[row, column]
             colour = "white" if row != column and scale(value) > 0.65 else "black"

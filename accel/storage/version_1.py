@@ -72,7 +72,7 @@ def _linear(model: Fields) -> Fields:
 
 def _bayesian(model: Fields) -> Fields:
     band = {key: model["_band"].get(key) for key in ("mean", "root", "base", "noise", "prior")}
-    return _linear(model) | {"band": band}
+    return _linear(model) | {"band": band, "one_target": True}
 
 
 def _sinusoidal(model: Fields) -> Fields:

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     last_line: int  # a quoted cell may span lines
 
 
-class Shape(NamedTuple):
+class LineShape(NamedTuple):
     """What the rows of data have in common."""
 
     fields: int
@@ -97,7 +97,7 @@ def choose_separator(lines: Sequence[tuple[int, str]]) -> str:
     return max(marks, key=lambda mark: sum(numbers[mark]), default=" ")
 
 
-def shape_of(rows: Sequence[Row], gaps: Collection[str]) -> Shape:
+def shape_of(rows: Sequence[Row], gaps: Collection[str]) -> LineShape:
     body = [row for row in rows if any(map(is_number, row.cells))]
     body = body if 2 * len(body) >= len(rows) or rows[-1] in body else list(rows)
     fields = Counter(row.fields for row in reversed(body)).most_common(1)[0][0]
@@ -107,10 +107,10 @@ def shape_of(rows: Sequence[Row], gaps: Collection[str]) -> Shape:
     for row in body[-100:]:
         for k, cell in enumerate(row.cells):
             votes[k] += 2 if is_number(cell) else -1 if cell and cell not in gaps else 0
-    return Shape(fields, width, [k for k in range(width) if votes[k] > 0])
+    return LineShape(fields, width, [k for k in range(width) if votes[k] > 0])
 
 
-def holds_data(row: Row, shape: Shape, gaps: Collection[str]) -> bool:
+def holds_data(row: Row, shape: LineShape, gaps: Collection[str]) -> bool:
     """Whether every numeric column has a number or a gap here."""
     cells = [row.cells[k] for k in shape.numeric if k < len(row.cells)]
     whole = row.fields >= shape.width and any(cells)
@@ -122,7 +122,7 @@ def _counts_rows(rows: Sequence[Row]) -> bool:
     return any(first == [str(start + k) for k in range(len(first))] for start in (0, 1))
 
 
-def names_in(row: Row, below: Sequence[Row], shape: Shape, separator: str) -> list[str] | None:
+def names_in(row: Row, below: Sequence[Row], shape: LineShape, separator: str) -> list[str] | None:
     """The column names, if this row could be the header of those below."""
     cells = row.cells
     if any(is_number(cells[k]) for k in shape.numeric if k < len(cells)):
@@ -136,7 +136,7 @@ def names_in(row: Row, below: Sequence[Row], shape: Shape, separator: str) -> li
     return None
 
 
-def _has_row_names(rows: Sequence[Row], shape: Shape, separator: str) -> bool:
+def _has_row_names(rows: Sequence[Row], shape: LineShape, separator: str) -> bool:
     if len({row.cells[0] for row in rows}) < len(rows):
         return False
     # The extra field could instead come from a title's words, or from a decimal comma.
@@ -146,7 +146,7 @@ def _has_row_names(rows: Sequence[Row], shape: Shape, separator: str) -> bool:
 
 
 def find_header(
-    rows: Sequence[Row], shape: Shape, separator: str, gaps: Collection[str]
+    rows: Sequence[Row], shape: LineShape, separator: str, gaps: Collection[str]
 ) -> tuple[int, list[str]] | None:
     """The header's place among `rows`, and its names. What is above it is a title."""
     if rows[0].cells == ["", *map(str, range(shape.width - 1))] and _counts_rows(rows[1:]):
@@ -167,7 +167,7 @@ def find_header(
     return apart[-1] if apart else found[0] if found else None
 
 
-def first_of_data(rows: Sequence[Row], shape: Shape) -> int:
+def first_of_data(rows: Sequence[Row], shape: LineShape) -> int:
     """Where a table with no header starts. A title has no numbers, and does not fill a row."""
     for k, row in enumerate(rows):
         if any(map(is_number, row.cells)) or len(row.cells) == shape.width:

@@ -18,11 +18,11 @@ from accel._errors import InputError
 from accel.tables import layout as layouts
 from accel.tables import table as sizes
 from accel.tables.decimals import as_decimal
-from accel.tables.layout import Row, Shape, is_comment, is_number
+from accel.tables.layout import LineShape, Row, is_comment, is_number
 from accel.tables.table import HeldTable, Piece, Reading, Table, TableError, counted, numbered
 
 _LONGEST_CELL = 1000  # lines
-MOST_VARIABLE_LINES = 20_000
+MAX_VARIABLE_LINES = 20_000
 
 
 @dataclass
@@ -106,9 +106,9 @@ class VariableLines(HeldTable):
             (lines if number >= head[0].line and has_content(text) else unused).append(
                 (number, text)
             )
-            if len(lines) > MOST_VARIABLE_LINES:
+            if len(lines) > MAX_VARIABLE_LINES:
                 raise TableError(
-                    f"{file.path} has over {MOST_VARIABLE_LINES:,} lines, the limit with one "
+                    f"{file.path} has over {MAX_VARIABLE_LINES:,} lines, the limit with one "
                     "variable per line",
                     "If each line is a sample, pass --layout samples",
                 )
@@ -172,7 +172,7 @@ class SampleLines(Table):
         start: int,
         header: range,
         names: list[str] | None,
-        shape: Shape,
+        shape: LineShape,
         spelling: Spelling,
     ) -> None:
         """`head` is the first rows, which begin on line `start`; `header` is a range of lines."""

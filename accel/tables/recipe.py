@@ -11,7 +11,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.core.state import State
-from accel.numerics.polynomials import MOST_TERMS, Terms
+from accel.numerics.polynomials import MAX_TERMS, Terms
 
 if TYPE_CHECKING:
     import polars as pl
@@ -97,10 +97,10 @@ class Recipe:
             if all(term.count(k) == 1 or self.inputs[k] not in self.categories for k in term)
         ]
         size = sum(math.prod(len(levels[k]) for k in term) for term in kept)
-        if size > MOST_TERMS and self.categories:
+        if size > MAX_TERMS and self.categories:
             raise InputError(
                 f"these inputs and their categories make {size:,} terms; the limit is "
-                f"{MOST_TERMS:,}. Use fewer inputs, a lower degree or no --interactions"
+                f"{MAX_TERMS:,}. Use fewer inputs, a lower degree or no --interactions"
             )
         return [
             tuple(zip(term, chosen, strict=True))

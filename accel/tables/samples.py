@@ -18,7 +18,7 @@ from accel.tables.roles import Roles
 from accel.tables.table import Piece, Table, counted, folded, listed
 from accel.tables.totals import TotalsFinder
 
-MOST_CATEGORIES = 1000
+MAX_CATEGORIES = 1000
 _SAMPLE_ROWS = 20_000
 
 
@@ -120,11 +120,11 @@ class Samples:
             self.dropped += dropped
             self.missing += sum(column.null_count() for column in cells.columns.values())
             for k, labels in found.items():
-                labels.update(cells.columns[k].drop_nulls().unique().head(MOST_CATEGORIES + 1))
-                if len(labels) > MOST_CATEGORIES:
+                labels.update(cells.columns[k].drop_nulls().unique().head(MAX_CATEGORIES + 1))
+                if len(labels) > MAX_CATEGORIES:
                     raise InputError(
                         f"{self.table.source}, {self.table.title(k)} has more than "
-                        f"{MOST_CATEGORIES:,} different values, the limit for categories or classes"
+                        f"{MAX_CATEGORIES:,} different values, the limit for categories or classes"
                     )
             self._hold(cells)
             self.count += len(cells.places)

@@ -7,7 +7,7 @@ from pathlib import Path
 from accel._errors import InputError
 from accel.tables import layout as layouts
 from accel.tables.decimals import sure_mark
-from accel.tables.layout import Row, Shape, is_number
+from accel.tables.layout import LineShape, Row, is_number
 from accel.tables.lines import SampleLines, Spelling, TextFile, VariableLines
 from accel.tables.table import HEAD_LINES, Reading, Table
 
@@ -60,7 +60,7 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
 
 
 def _first_line(
-    file: TextFile, rows: list[Row], start: int, shape: Shape, spelling: Spelling
+    file: TextFile, rows: list[Row], start: int, shape: LineShape, spelling: Spelling
 ) -> int:
     """Where the rows of a table with no header begin. The first may be empty, or start with #."""
     after = rows[start - 1].last_line if start else 0
@@ -82,7 +82,7 @@ def _separator(head: list[tuple[int, str]], reading: Reading) -> str:
     return separator
 
 
-def _enough(shape: Shape, reading: Reading) -> int:
+def _enough(shape: LineShape, reading: Reading) -> int:
     """Counting lines can stop here: more would not change the layout."""
     return max((shape.width, *reading.widths)) + 1
 
@@ -104,7 +104,7 @@ def _head(file: TextFile, reading: Reading) -> tuple[list[tuple[int, str]], str 
 
 
 def _header(
-    file: TextFile, rows: list[Row], shape: Shape, separator: str, reading: Reading
+    file: TextFile, rows: list[Row], shape: LineShape, separator: str, reading: Reading
 ) -> tuple[int, list[str]] | None:
     """Where the data starts among `rows`, and the names above it."""
     if reading.header_line and reading.layout == "variables":

@@ -13,11 +13,13 @@ import cupy
 import numpy as np
 from cupy._core._routines_linalg import COMPUTE_TYPE_DEFAULT
 
+from accel._errors import BackendError
 from accel.backends import kernels
-from accel.backends.base import Backend, BackendError, BlockFunction, gpu_block_bytes
+from accel.backends.base import Backend, BlockFunction
+from accel.backends.blocks import gpu_block_bytes
 from accel.backends.cupy_backend import replay
 from accel.backends.cupy_backend.transfer import download, upload
-from accel.backends.library import Array, DTypeLike
+from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.numpy_backend import NUMPY
 
 _LONG_AXIS = 4096
@@ -91,7 +93,7 @@ class CupyBackend(Backend):
         with cupy.cuda.Device(self.device.id), _true_float32, super().scope():
             yield
 
-    def native(self, dtype: DTypeLike) -> Any:
+    def _native(self, dtype: DTypeLike) -> Any:
         return dtype
 
     def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
@@ -107,47 +109,49 @@ class CupyBackend(Backend):
             cupy.cuda.get_current_stream().synchronize()
         return x
 
-    def astype(self, x: Array, dtype: DTypeLike) -> Array:
-        return x.astype(dtype, copy=False)
+    def astype(self, x: Array, dtype: DTypeLike, *, contiguous: bool = False) -> Array:
+        return x.astype(dtype, order="C" if contiguous else "K", copy=False)
 
-    def packed(self, x: Array, dtype: DTypeLike) -> Array:
-        return x.astype(dtype, order="C", copy=False)
-
-    def column_sums(self, x: Array) -> Array:
+    def _column_sums(self, x: Array) -> Array:
         return cupy.ones(len(x), dtype=x.dtype) @ x
 
-    def product(self, a: Array, b: Array) -> Array:
+    def matmul(self, a: Array, b: Array) -> Array:
         return replay.product(a, b)
 
-    def sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
+    def _sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
         if x.shape[1] < 16 * y.shape[1] or not y.size:
-            return super().sums_and_products(x, y)
+            return super()._sums_and_products(x, y)
         both = x.T @ cupy.concatenate([cupy.ones((len(y), 1), y.dtype), y], 1)  # one read of `x`
         return both[:, 0], both[:, 1:]
 
-    def triangles(self, stack: Array) -> Array:
+    def _triangles(self, stack: Array) -> Array:
         if stack[0].size > _SMALL_QR:
             return cupy.linalg.qr(stack, mode="r")
         # CuPy takes a stack one matrix at a time, and far more slowly than the host does.
-        rows = NUMPY.block_rows(stack[0].nbytes)
-        return upload(NUMPY.map_blocks(_host_triangles, None, [download(stack)], rows=rows))
+        each = stack[0].nbytes
+        return upload(NUMPY.map_blocks(_host_triangles, None, [download(stack)], row_bytes=each))
 
-    def loop(
-        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
+    def _loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any
     ) -> tuple[Any, Array]:
         if len(feed) < _WORTH_RECORDING:
-            return super().loop(step, spec, state, feed, *consts)
-        return replay.replayed(lambda now, fed: step(self, spec, now, fed, *consts), state, feed)
+            return super()._loop(step, spec, state, feed, consts)
 
-    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+        def advance(now: Any, fed: Array) -> tuple[Any, Array]:
+            after, record = step(self, spec, now, fed, consts)
+            return after, self._stack(record)
+
+        return replay.replayed(advance, state, feed)
+
+    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         pool = cupy.get_default_memory_pool()
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         if limit := pool.get_limit():  # as CUPY_GPU_MEMORY_LIMIT sets it
             free = min(free, limit - pool.used_bytes())
         return max(min_rows, gpu_block_bytes(free) // max(row_bytes, 1))
 
-    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
-        getattr(cupy, ufunc).at(target, index, values)
+    def scatter(self, how: Reduction, target: Array, index: Array, values: Array) -> Array:
+        getattr(cupy, how).at(target, index, values)
         return target
 
     def _store(self, result: Array, out: Array, span: slice) -> None:
@@ -167,7 +171,7 @@ class CupyBackend(Backend):
 
 
 def _host_triangles(backend: Backend, _: None, stack: np.ndarray) -> np.ndarray:
-    return backend.triangles(stack)
+    return backend._triangles(stack)
 
 
 @cache

@@ -105,7 +105,9 @@ def replayed(step: Callable[[Any, Array], Any], state: Any, feed: Array) -> tupl
 
 
 def _copied(state: Any) -> Any:
-    return tuple(map(_copied, state)) if isinstance(state, tuple) else state.copy()
+    if not isinstance(state, tuple):
+        return state.copy()
+    return getattr(state, "_make", tuple)(map(_copied, state))
 
 
 def _arrays(state: Any) -> Iterator[Array]:

@@ -10,7 +10,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from accel.backends.base import spans_of
+from accel.backends.blocks import spans_of
 from accel.backends.library import Array
 from accel.backends.threads import share_out
 

@@ -4,23 +4,28 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from accel._errors import InputError
-from accel.backends.base import Backend, BackendError, BlockFunction, gpu_block_bytes
+from accel._errors import BackendError, InputError
+from accel.backends.base import Backend, BlockFunction
+from accel.backends.blocks import gpu_block_bytes
 from accel.backends.forks import refuse_after_fork
+from accel.backends.jax_backend import programs
+from accel.backends.jax_backend.rounding import hypot
 from accel.backends.jax_backend.sharding import with_automatic_axes
-from accel.backends.library import Array, DTypeLike, Library
+from accel.backends.library import Array, DTypeLike, Library, Reduction
 from accel.backends.numpy_backend import share_out_in_scope
 from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
 _factorising = threading.Lock()
+_XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot})
 
 
 class JaxBackend(Backend):
@@ -33,7 +38,7 @@ class JaxBackend(Backend):
     steps_per_look = 32
 
     def __init__(self, target: Any, resident: bool, x64: bool, narrow: bool) -> None:
-        super().__init__(jnp, None, resident)
+        super().__init__(_XP, None, resident)
         self.target, self.x64, self.narrow = target, x64, narrow
         self.float64 = np.dtype("float64" if x64 else "float32")
         self.is_gpu = (jax.default_backend() if target is None else target.platform) != "cpu"
@@ -48,10 +53,10 @@ class JaxBackend(Backend):
             return "(traced or sharded)"
         return f"cuda:{self.target.id} ({self.target.device_kind})" if self.is_gpu else "cpu"
 
-    def shares_device(self, other: Library) -> bool:
+    def _shares_device(self, other: Library) -> bool:
         return isinstance(other, JaxBackend) and len({self.target, other.target} - {None}) < 2
 
-    def can_widen(self, x: Array) -> bool:
+    def _can_widen(self, x: Array) -> bool:
         long = x.dtype.kind in "iu" and x.dtype.itemsize >= 4
         return long and not self.x64 and not isinstance(x, jax.core.Tracer)
 
@@ -73,23 +78,23 @@ class JaxBackend(Backend):
             stack.enter_context(super().scope())
             yield
 
-    def native(self, dtype: DTypeLike) -> Any:
+    def _native(self, dtype: DTypeLike) -> Any:
         return jax.dtypes.canonicalize_dtype(dtype)
 
     def asarray(self, x: Any, dtype: DTypeLike | None = None) -> Array:
         if isinstance(x, jax.Array):
             return x if dtype is None else self.astype(x, dtype)
         x = np.asarray(x)
-        return jax.device_put(x.astype(self.native(dtype or x.dtype), copy=False))
+        return jax.device_put(x.astype(self._native(dtype or x.dtype), copy=False))
 
-    def adopt(self, x: Array, dtype: DTypeLike | None) -> Array:
-        return jax.device_put(jnp.asarray(x, self.native(dtype or x.dtype)), self.target)
+    def _adopt(self, x: Array, dtype: DTypeLike | None) -> Array:
+        return jax.device_put(jnp.asarray(x, self._native(dtype or x.dtype)), self.target)
 
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
-    def fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
-        return super().fetch(jax.device_get(list(arrays)))  # all the copies set out together
+    def _fetch(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        return super()._fetch(jax.device_get(list(arrays)))  # all the copies set out together
 
     def export(self, x: Array) -> Array:
         if not self.resident:
@@ -102,8 +107,8 @@ class JaxBackend(Backend):
     def wait(self, x: Array) -> Array:
         return jax.block_until_ready(x)
 
-    def astype(self, x: Array, dtype: DTypeLike) -> Array:
-        return x.astype(self.native(dtype))
+    def astype(self, x: Array, dtype: DTypeLike, *, contiguous: bool = False) -> Array:
+        return x.astype(self._native(dtype))
 
     def shifted(self, x: Array, shift: Array) -> Array:
         if shift.dtype == "float32" and x.dtype in ("int32", "uint32"):
@@ -111,88 +116,76 @@ class JaxBackend(Backend):
             return super().shifted(x - low, shift) + self.astype(low, "float32")
         return super().shifted(x, shift)
 
-    def hypot(self, x: Array, y: Array) -> Array:
-        # JAX's own often differs in the last bit. This is Borges's method (2019), as in glibc.
-        a, b = jnp.maximum(abs(x), abs(y)), jnp.minimum(abs(x), abs(y))
-        root = jnp.sqrt(_times(a, a) + _times(b, b))
-        over_a, over_b = root - a, root - b
-        excess = jnp.where(
-            root <= 2 * b,
-            _times(a, 2 * over_b - a) + _times(over_b - 2 * (a - b), over_b),
-            _times(2 * over_a, a - 2 * b) + (_times(4 * over_a - b, b) + _times(over_a, over_a)),
-        )
-        return root - excess / jnp.where(root > 0, 2 * root, 1.0)
-
-    def amended(self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array) -> Array:
+    def apply_where(
+        self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array
+    ) -> Array:
         return jax.lax.cond(where.any(), lambda: jnp.where(where, fn(*arrays), x), lambda: x)
 
     def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
         return jnp.pad(x, widths)
 
-    def triangles(self, stack: Array) -> Array:
+    def _triangles(self, stack: Array) -> Array:
         return jnp.linalg.qr(stack, mode="r")
 
     def jit(self, fn: BlockFunction, spec: Hashable) -> Callable[..., Any]:
         run = _bound(fn, self, spec)
         return run if self.target is not None else partial(with_automatic_axes, run)
 
-    def loop(
-        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, *consts: Any
-    ) -> tuple[Any, Array]:
-        return self.jit(_scan, (step, spec))(state, feed, consts)
-
-    def until_done(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
+    def while_loop(self, step: Callable[[Array], tuple[Array, Array]], state: Array) -> Array:
         return jax.lax.while_loop(lambda now: ~now[1], lambda now: step(now[0]), (state, False))[0]
 
-    def _scatter(self, ufunc: str, target: Array, index: Array, values: Array) -> Array:
-        return target.at[index].add(values) if ufunc == "add" else target.at[index].min(values)
+    def scatter(self, how: Reduction, target: Array, index: Array, values: Array) -> Array:
+        return target.at[index].add(values) if how == "add" else target.at[index].min(values)
 
-    def take_rows(self, x: Array, index: Array) -> Array:
-        return self.jit(_take_rows, None)(x, index)
+    def take_rows(self, x: Array, index: Array | slice) -> Array:
+        if isinstance(index, slice):  # outside `jit`, a slice with a step takes milliseconds
+            return self.jit(programs.slice_rows, (index.start, index.stop, index.step))(x)
+        return self.jit(programs.take_rows, None)(x, index)
 
-    def every(self, x: Array, step: int) -> Array:
-        return self.jit(_every, step)(x)  # outside `jit`, a slice with a step takes milliseconds
+    def _loop(
+        self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any
+    ) -> tuple[Any, Array]:
+        return self.jit(programs.scan, (step, spec))(state, feed, consts)
 
-    def block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
         # XLA's loops are markedly faster over a power of two.
-        return 1 << super().block_rows(row_bytes, min_rows).bit_length() - 1
+        return 1 << super()._block_rows(row_bytes, min_rows).bit_length() - 1
 
-    def map_blocks(
+    def _map(
         self,
         fn: BlockFunction,
         spec: Hashable,
         batch: Sequence[Array],
-        consts: Sequence[Any] = (),
-        *,
+        last: tuple[Any, ...],
         rows: int,
-        out: Array | None = None,
+        out: Array | None,
     ) -> Array:
         if not self.resident:
-            return super().map_blocks(fn, spec, batch, consts, rows=rows, out=out)
+            return super()._map(fn, spec, batch, last, rows, out)
         if out is not None:
             raise InputError("out= cannot be used with JAX arrays, which are immutable")
         batch = [self.asarray(x) for x in batch]
-        run = _bound(_map, self, (fn, spec, rows))
+        run = _bound(programs.map_blocks, self, (fn, spec, rows))
         if self.target is not None:
-            return run(batch, consts)
-        return with_automatic_axes(run, batch, consts, rows_like=batch[0])
+            return run(batch, last)
+        return with_automatic_axes(run, batch, last, rows_like=batch[0])
 
-    def sum_blocks(
+    def _sum(
         self,
         fn: BlockFunction,
         spec: Hashable,
         batch: Sequence[Array | None],
         weights: Array | None,
-        consts: Sequence[Any] = (),
-        *,
+        last: tuple[Any, ...],
+        count: int,
         rows: int,
     ) -> tuple[np.ndarray, ...]:
         if not self.resident:
-            return super().sum_blocks(fn, spec, batch, weights, consts, rows=rows)
+            return super()._sum(fn, spec, batch, weights, last, count, rows)
         arrays = [None if x is None else self.asarray(x) for x in (*batch, weights)]
-        return tuple(self.fetch(self.jit(_sum, (fn, spec, rows))(arrays, consts)))
+        return tuple(self._fetch(self.jit(programs.sum_blocks, (fn, spec, rows))(arrays, last)))
 
-    def map_factorising(self, *arguments: Any, **options: Any) -> Array:
+    def _map_matrices(self, *arguments: Any, **options: Any) -> Array:
         if self.is_gpu:
             return self.map_blocks(*arguments, **options)
         # On the CPU a stacked LAPACK call blocks one of XLA's threads while it waits for the
@@ -236,60 +229,6 @@ def _compiled(fn: BlockFunction) -> Any:
 @lru_cache(maxsize=1024)
 def _bound(fn: BlockFunction, backend: Backend, spec: Hashable) -> Callable[..., Any]:
     return partial(_compiled(fn), backend, spec)
-
-
-def _take_rows(_: Backend, __: None, x: Array, index: Array) -> Array:
-    return jnp.take(x, index, axis=0, mode="clip")
-
-
-def _times(a: Array, b: Array) -> Array:
-    """A rounded product: the `where` keeps XLA from fusing it with the addition that follows."""
-    return jnp.where(jnp.isnan(a), a, a * b)
-
-
-def _every(_: Backend, step: int, x: Array) -> Array:
-    return x[::step]
-
-
-def _scan(backend: Backend, static: Any, state: Any, feed: Array, consts: Any) -> Any:
-    step, spec = static
-    return jax.lax.scan(lambda now, fed: step(backend, spec, now, fed, *consts), state, feed)
-
-
-def _map(backend: Backend, static: Any, batch: Sequence[Array], consts: Any) -> Array:
-    fn, spec, rows = static
-    count = batch[0].shape[0]
-    if count <= rows:
-        return fn(backend, spec, *batch, *consts)
-
-    def block_at(start: Array) -> Array:
-        blocks = [jax.lax.dynamic_slice_in_dim(x, start, rows) for x in batch]
-        return fn(backend, spec, *blocks, *consts)
-
-    # Slices are clamped, so the last block overlaps the one before and has the same shape.
-    def fill(k: Array, out: Array) -> Array:
-        return jax.lax.dynamic_update_slice_in_dim(out, block_at(k * rows), k * rows, 0)
-
-    like = jax.eval_shape(block_at, 0)
-    out = jnp.zeros((count, *like.shape[1:]), like.dtype)
-    return jax.lax.fori_loop(0, -(-count // rows), fill, out)
-
-
-def _sum(backend: Backend, static: Any, arrays: Sequence[Array | None], consts: Any) -> Any:
-    """Inside one compiled loop a block is read in place, where a slice outside it is a copy."""
-    fn, spec, rows = static
-    count = next(x for x in arrays if x is not None).shape[0]
-    first = count % rows or min(count, rows)
-
-    def sums(start: Array, size: int) -> list[Array]:
-        blocks = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, start, size), arrays)
-        return [backend.astype(x, backend.float64) for x in fn(backend, spec, *blocks, *consts)]
-
-    def add(k: Array, totals: list[Array]) -> list[Array]:
-        return jax.tree.map(jnp.add, totals, sums(first + k * rows, rows))
-
-    totals = sums(0, first)
-    return totals if count == first else jax.lax.fori_loop(0, (count - first) // rows, add, totals)
 
 
 def _padded_size(count: int, rows: int) -> int:

@@ -58,7 +58,7 @@ KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
 # The array form serves a geometry until it has spent about the time that loading a kernel takes.
 # Work is counted in pixels of HOG. Most of that time goes to importing Numba.
 _WORK_TO_REPAY, _WORK_TO_IMPORT = 5_000_000, 15_000_000
-_MOST_GEOMETRIES = 4096
+_MAX_GEOMETRIES = 4096
 _work_seen: dict[Hashable, int] = {}
 
 
@@ -75,7 +75,7 @@ def repays_compiling(key: Hashable, work: int) -> bool:
     """Count this much more work for a kernel, and say whether it is time to compile it."""
     if os.environ.get("ACCEL_KERNELS") == "always":
         return True
-    if len(_work_seen) > _MOST_GEOMETRIES:
+    if len(_work_seen) > _MAX_GEOMETRIES:
         _work_seen.clear()
     seen = _work_seen[key] = _work_seen.get(key, 0) + work
     return seen >= _WORK_TO_REPAY + _WORK_TO_IMPORT * ("numba" not in sys.modules)

@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from accel.backends.base import spans_of
+from accel.backends.blocks import spans_of
 from accel.backends.cores import worker_count
 from accel.backends.kernels import Kernel, KernelFactory, KernelResult, Ops, fuse
 from accel.backends.threads import share_out

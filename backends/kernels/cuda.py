@@ -10,8 +10,8 @@ import cupy
 import numpy as np
 from cupyx import jit
 
-from accel.backends.base import Backend, spans_of
-from accel.backends.cupy_backend.transfer import download
+from accel.backends.base import Backend
+from accel.backends.blocks import spans_of
 from accel.backends.kernels import Kernel, KernelFactory, KernelResult, Ops, fuse, takes
 from accel.backends.library import Array
 
@@ -86,12 +86,12 @@ def launch(
     result = empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
     results, most = result.reshape(count, size), _LAUNCH_BYTES // row_bytes
     if not (on_device and images.flags.c_contiguous):  # then a block needs memory of its own
-        most = min(most, backend.block_rows(row_bytes))
+        most = min(most, backend._block_rows(row_bytes))
     for span in spans_of(count, most):
         block = cupy.ascontiguousarray(backend.asarray(images[span])).reshape(-1, pixels)
         rows = block.shape[0]
         target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
         entry((rows,), (kernel.lanes,), (block, target, table))
         if not on_device:
-            download(target, results[span])
+            backend._store(target, results, span)
     return KernelResult(result)

@@ -63,7 +63,7 @@ def test_reducing_a_long_axis(cupy, shape, axis, dtype):
 
 def _power_step(backend, _, state, fed, matrix):
     vector, (total,) = state
-    vector = backend.product(matrix, vector) * backend.asarray(np.full(1, 0.5)) + fed
+    vector = backend.matmul(matrix, vector) * backend.asarray(np.full(1, 0.5)) + fed
     return (vector, (total + backend.xp.sum(vector),)), backend.xp.max(vector)
 
 
@@ -77,7 +77,7 @@ def test_a_replayed_loop_equals_numpy(cupy, steps):
             (last, (total,)), records = backend.loop(
                 _power_step, None, (vector, (total,)), feed, matrix
             )
-            results.append(np.hstack(backend.fetch([vector, last, total, records])))
+            results.append(np.hstack([backend.to_numpy(x) for x in (vector, last, total, records)]))
     assert_allclose(*results, rtol=1e-13)
 
 

@@ -84,10 +84,10 @@ def test_steps_multiply_only_where_cupy_can_record_it(monkeypatch):
     def guarded(backend, step, *arguments):
         steps.add(step)
         with monkeypatch.context() as patch:
-            patch.setattr(type(X), "__matmul__", lambda a, b: pytest.fail("use backend.product"))
+            patch.setattr(type(X), "__matmul__", lambda a, b: pytest.fail("use backend.matmul"))
             return loop(backend, step, *arguments)
 
-    monkeypatch.setattr(Backend, "product", lambda _, a, b: matmul(a, b))
+    monkeypatch.setattr(Backend, "matmul", lambda _, a, b: matmul(a, b))
     monkeypatch.setattr(Backend, "loop", guarded)
     descent = {"solver": "gradient", "max_iter": 2}
     for model in (
@@ -98,7 +98,7 @@ def test_steps_multiply_only_where_cupy_can_record_it(monkeypatch):
     ):
         model.fit(X, labels, 1 + labels)
     models.least_squares(X[None, ...], X[:, 0], **descent)
-    assert len(steps) == 3  # quadratic, logistic, and the one that feeds batches
+    assert len(steps) == 4  # quadratic, mini-batch, logistic, and Adam's
 
 
 def test_float32_products_never_drop_to_tf32():

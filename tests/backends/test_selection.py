@@ -154,11 +154,12 @@ def test_info(cli):
 
 
 @no_gpu
-def test_a_named_backend_that_cannot_load_fails_the_run():
-    command = [sys.executable, "-m", "pytest", "--backend", "cupy", "--collect-only", __file__]
+@pytest.mark.parametrize("option", ["--backend", "--require"])
+def test_a_named_backend_that_cannot_load_fails_the_run(option):
+    command = [sys.executable, "-m", "pytest", option, "cupy", "--collect-only", __file__]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode != 0
-    assert "--backend cupy" in result.stderr
+    assert f"{option} cupy" in result.stderr
 
 
 def test_long_integers_survive_with_x64_off():

@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 from sklearn import datasets, linear_model
 
 import accel
-from accel.core.rows import training_rows
+from accel.core.training import training_rows
 from accel.models import (
     AccuracyWarning,
     ConvergenceWarning,
@@ -15,8 +15,7 @@ from accel.models import (
     Stream,
 )
 from accel.models.logistic.loss import LogisticLoss
-from accel.models.logistic.whitening import find_frame
-from accel.numerics.columns import uploaded
+from accel.models.logistic.whitening import find_whitening
 from tests.sklearn_checks import run_checks
 
 SOLVERS = ["newton", "lbfgs", "gradient"]
@@ -197,11 +196,9 @@ def test_a_stream_gives_the_fit_of_all_its_rows():
 
 def test_rows_kept_on_the_device_give_the_same_loss(xp):
     X, y = table()
-    with (
-        training_rows(xp.asarray(X), y, np.arange(256) % 4, "labels") as rows,
-        uploaded(rows) as kept,
-    ):
-        losses = [LogisticLoss(r, find_frame(r, 1.0, True), 1.0, True) for r in (rows, kept)]
+    with training_rows(xp.asarray(X), y, np.arange(256) % 4, "labels") as rows:
+        kept = rows.for_many_passes()
+        losses = [LogisticLoss(r, find_whitening(r, 1.0, True), 1.0, True) for r in (rows, kept)]
         a, b = (loss.with_gradient(np.arange(10) / 10) for loss in losses)
     np.testing.assert_allclose([a.loss, *a.gradient], [b.loss, *b.gradient])
 

@@ -4,11 +4,11 @@ from sklearn import datasets, linear_model
 
 import accel
 from accel.backends.numpy_backend import NUMPY
-from accel.core.rows import Rows
+from accel.core.rows import ArrayRows
 from accel.models import ConvergenceWarning, DivergenceError, MLPClassifier, MLPRegressor
 from accel.models.mlp.adam import Adam
-from accel.models.mlp.network import Design, backward, initial_layers
-from accel.models.mlp.scaling import input_scaling
+from accel.models.mlp.network import Architecture, backward, initial_layers
+from accel.models.mlp.scaling import standardisers
 from accel.models.mlp.training import hold_out
 from tests.sklearn_checks import run_checks
 
@@ -47,21 +47,21 @@ def test_the_backward_pass_equals_jax_grad(activation, classes):
 
     with jax.enable_x64(True):
         value, expected = jax.tree.map(np.asarray, jax.jit(jax.value_and_grad(loss))(layers))
-    losses, gradients = backward(NUMPY, Design(activation, classes), layers, X, y, factor)
+    losses, gradients = backward(NUMPY, Architecture(activation, classes), layers, X, y, factor)
     assert factor @ losses == pytest.approx(value, rel=1e-12)
     for ours, theirs in zip(gradients, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
 def test_steps_equal_the_textbook_adam():
-    (X, Y), rng, design = table(0), np.random.default_rng(1), Design("tanh", 0)
+    (X, Y), rng, architecture = table(0), np.random.default_rng(1), Architecture("tanh", 0)
     layers, order = initial_layers([3, 5, 2], rng), rng.integers(64, size=(600, 8))
-    adam = Adam(NUMPY, design, [w.copy() for w in layers], (X, Y, None), 8)
+    adam = Adam(NUMPY, architecture, [w.copy() for w in layers], (X, Y, None), 8)
     for part in np.split(order, [7, 400]):
         adam.run(part.ravel(), np.full(len(part), 0.01), 0.02)
     means, squares = ([0 * w for w in layers] for _ in range(2))
     for t, rows in enumerate(order, 1):
-        gradients = backward(NUMPY, design, layers, X[rows], Y[rows], 1 / 8)[1]
+        gradients = backward(NUMPY, architecture, layers, X[rows], Y[rows], 1 / 8)[1]
         for w, m, v, g in zip(layers, means, squares, gradients, strict=True):
             g = g + 0.02 * w * (w.ndim == 2)
             m[:], v[:] = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
@@ -75,7 +75,7 @@ def test_idle_weights_stay_float32_and_leave_no_denormal_numbers(penalty):
     X, y = table(3)
     X, rng = (X * [1, 1, 0]).astype("float32"), np.random.default_rng(0)
     X[0, 2] = 1  # seen once, and never again
-    adam = Adam(NUMPY, Design("relu", 3), initial_layers([3, 16, 3], rng), (X, y, None), 8)
+    adam = Adam(NUMPY, Architecture("relu", 3), initial_layers([3, 16, 3], rng), (X, y, None), 8)
     adam.run(np.arange(8), np.full(1, 0.01), penalty)
     for _ in range(10):
         adam.run(rng.integers(1, 64, 8 * 200), np.full(200, 0.01), penalty)
@@ -137,7 +137,7 @@ def test_units_and_offsets_change_nothing():
 
 def test_rarely_lit_pixels_are_not_magnified(mnist):
     X = mnist.train_images[:2000].reshape(2000, -1)
-    scale = input_scaling(Rows(NUMPY, X)).scale
+    scale = standardisers(ArrayRows(NUMPY, X, X[:, :1]))[0].scaling.scale
     assert ((scale > 0) == (np.ptp(X, axis=0) > 0)).all()
     assert (np.ptp(X, axis=0) <= 10 * scale).all()
 
@@ -238,4 +238,5 @@ def test_predicts_under_jit_and_after_loading(tmp_path):
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
 def test_scikit_learn_checks(kind):
     reason = "repeating a row changes the batches and the default penalty; weighting it does not"
-    run_checks(kind(16, max_iter=100), {"check_sample_weight_equivalence_on_dense_data": reason})
+    names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    run_checks(kind(16, max_iter=100), dict.fromkeys(names, reason))

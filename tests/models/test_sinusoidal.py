@@ -235,7 +235,7 @@ def test_says_when_it_has_not_converged(options, curve, message):
 
 
 def test_says_when_gaps_cut_the_search_short(monkeypatch):
-    monkeypatch.setattr("accel.models.sinusoidal.band._MOST_CYCLES", 1000)
+    monkeypatch.setattr("accel.models.sinusoidal.band._MAX_CYCLES", 1000)
     x, _ = uneven()
     x = np.r_[x, x + 1e5]
     with pytest.warns(AccuracyWarning, match="were not searched"):
@@ -323,7 +323,8 @@ NEED_THEIR_OWN_DATA = """
     dataframe_column_names_consistency dtype_object fit2d_predict1d n_features_in
     n_features_in_after_fitting regressor_data_not_an_array regressors_train
     sample_weight_equivalence_on_dense_data sample_weights_not_an_array
-    sample_weights_not_overwritten sample_weights_shape
+    sample_weights_not_overwritten sample_weights_shape sample_weight_equivalence_on_sparse_data
+    estimator_sparse_tag estimator_sparse_array estimator_sparse_matrix
 """
 
 

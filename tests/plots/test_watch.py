@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageSequence
 
 from accel.models import ConvergenceWarning, DivergenceError, LinearRegression
-from accel.models.linear.replay import MOST_FRAMES, record_descent
+from accel.models.linear.replay import MAX_FRAMES, record_descent
 from accel.plots import display
 from accel.plots.descent import watch_descent
 
@@ -53,7 +53,7 @@ def test_default_descent_starts_at_zero_moves_visibly_and_ends_right(case):
     in_sight = np.abs(curves[1:] - y).min(axis=1) <= size
     moved = np.abs(np.diff(curves, axis=0)).max(axis=1) > size / 400  # about a pixel
     assert np.count_nonzero(in_sight & moved) >= 30
-    assert len(frames) <= MOST_FRAMES
+    assert len(frames) <= MAX_FRAMES
     penalty = [model.alpha * np.sum(frame.model.coef_**2) for frame in frames]
     losses = (((curves - y) ** 2).sum(axis=1) + penalty) / (2 * len(y))
     assert_allclose([frame.loss for frame in frames], losses, rtol=1e-5, atol=1e-12 * size**2)
@@ -93,7 +93,7 @@ def test_textbook_frames_are_the_update_that_a_course_teaches():
 def test_given_options_show_the_models_own_steps(options):
     model, alone = descent(**options), descent(**options).fit(TEN, BOWL)
     frames = watched(model, TEN, BOWL)
-    assert len(frames) <= MOST_FRAMES
+    assert len(frames) <= MAX_FRAMES
     assert frames[-1][0] == alone.n_iter_
     assert all(loss == alone.loss_curve_[step - 1] for step, loss, _ in frames if step)
     assert_array_equal(model.coef_, alone.coef_)

@@ -9,6 +9,7 @@ import click
 from accel.cli import _table_options as shared
 from accel.cli._shared import on_backend
 from accel.cli._table_options import COUNT, POSITIVE
+from accel.cli.fit.specs import MODELS
 
 
 def _list_of(kind: click.ParamType) -> Callable[..., tuple[Any, ...] | None]:
@@ -26,7 +27,7 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @click.argument("table", type=shared.INPUT)
 @click.option(
     "--model",
-    type=click.Choice(["linear", "logistic", "sinusoidal", "bayesian", "mlp", "naive-bayes"]),
+    type=click.Choice(list(MODELS)),
     default="linear",
     show_default=True,
 )

@@ -1,4 +1,4 @@
-"""Which options each model of `accel fit` takes, and the estimator that they make."""
+"""Checking the options of `accel fit` against its model, and the estimator that they make."""
 
 import math
 import sys
@@ -10,20 +10,11 @@ import numpy as np
 from accel import models
 from accel._errors import InputError
 from accel.cli._table_options import flag
+from accel.cli.fit.specs import DESCENT_OPTIONS, MODELS
 from accel.tables.roles import Roles
 from accel.tables.samples import Samples
 from accel.tables.table import Table, listed
 
-STREAMING = ("linear", "bayesian", "naive-bayes")
-_DESCENT = ("learning_rate", "max_iter", "textbook", "batch_size", "seed")
-_OPTIONS = {
-    "linear": ("solver", "degree", "interactions", "no_intercept", "alpha", *_DESCENT),
-    "logistic": ("solver", "no_intercept", "C", "learning_rate", "max_iter"),
-    "sinusoidal": ("components", "periods", "trend_degree"),
-    "bayesian": ("degree", "interactions", "no_intercept"),
-    "mlp": ("hidden", "activation", "alpha", "learning_rate", "max_iter", "batch_size", "seed"),
-    "naive-bayes": ("bins", "prior"),
-}
 _RENAMED = {"seed": "random_state", "components": "n_components", "hidden": "hidden_layer_sizes"}
 _WEAK_C = 10.0  # a prior standard deviation of about 3 in log-odds for each one of an input
 
@@ -31,12 +22,12 @@ _WEAK_C = 10.0  # a prior standard deviation of about 3 in log-odds for each one
 def check(model: str, options: dict[str, Any]) -> None:
     """An option that would have no effect is an error."""
     for name in options:
-        if name not in _OPTIONS[model]:
+        if name not in MODELS[model].options:
             raise InputError(
                 f"{flag(name)} does not apply to the {model} model, which takes "
-                f"{', '.join(map(flag, _OPTIONS[model]))}"
+                f"{', '.join(map(flag, MODELS[model].options))}"
             )
-        needs_descent = name in _DESCENT if model == "linear" else name == "learning_rate"
+        needs_descent = name in DESCENT_OPTIONS if model == "linear" else name == "learning_rate"
         if needs_descent and model != "mlp" and options.get("solver") != "gradient":
             raise InputError(f"{flag(name)} applies only to the gradient solver; choose that one")
     if model == "linear" and "seed" in options and "batch_size" not in options:
@@ -62,9 +53,9 @@ def classifies(model: str, options: dict[str, Any], table: Table, roles: Roles) 
         )
     if kinds and options.get("degree") == "auto":
         raise InputError("--degree auto cannot go with --categorical; give the degree as a number")
-    if model in ("logistic", "naive-bayes"):
+    if MODELS[model].regressor is None:
         return True
-    if model == "mlp":
+    if MODELS[model].classifier is not None:
         return roles.target in roles.categorical or roles.target in table.text_columns
     if roles.target in roles.categorical:
         raise InputError(
@@ -87,16 +78,16 @@ def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
         params = {k: v for k, v in params.items() if k not in ("degree", "interactions")}
     if model == "naive-bayes":
         discrete = [k for k, name in enumerate(recipe.inputs) if name in recipe.categories]
-        return models.NaiveBayes(discrete=discrete or None, **params)
+        params["discrete"] = discrete or None
     if model == "mlp":
-        network = models.MLPRegressor if samples.classes is None else models.MLPClassifier
         params["learning_rate_init"] = params.pop("learning_rate", None)
-        return network(progress=sys.stderr.isatty(), **params)
+        params["progress"] = sys.stderr.isatty()
     if model == "logistic":
         params.setdefault("C", math.inf)
     if "periods" in params:
         params.setdefault("n_components", len(params["periods"]))
-    return getattr(models, f"{model.title()}Regression")(**params)
+    name = MODELS[model].regressor if samples.classes is None else MODELS[model].classifier
+    return getattr(models, str(name))(**params)
 
 
 def fit_logistic(model: Any, samples: Samples, X: np.ndarray, y: np.ndarray) -> str | None:

@@ -12,8 +12,9 @@ import numpy as np
 from accel._errors import InputError
 from accel.cli._shared import print_json
 from accel.cli._table_options import given, refuse_overwriting
-from accel.cli.fit import choices as models
+from accel.cli.fit import choices
 from accel.cli.fit.report import report, summarise
+from accel.cli.fit.specs import MODELS
 from accel.core.files import replacing
 from accel.models import Stream
 from accel.tables.files import open_table
@@ -46,7 +47,7 @@ class Job:
     @property
     def streams(self) -> bool:
         needs_rows = self.options.keys() & {"batch_size", "bins"}  # to shuffle, or for quantiles
-        return self.model in models.STREAMING and not needs_rows
+        return MODELS[self.model].streams and not needs_rows
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,10 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         if samples.large and not streamed:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)
         arrays = None if streamed else samples.whole()
-        model = models.build(job.model, job.options, samples)
+        model = choices.build(job.model, job.options, samples)
         if job.model == "logistic":
             assert arrays is not None
-            notes = {"penalty": models.fit_logistic(model, samples, *arrays)}
+            notes = {"penalty": choices.fit_logistic(model, samples, *arrays)}
         else:
             _fit(job, outputs, model, samples, arrays, client, drafts.get("animate"))
             notes = {}
@@ -128,7 +129,7 @@ def _watched(job: Job, outputs: Outputs) -> bool:
 
 def _check(job: Job, outputs: Outputs) -> None:
     """Refuse what cannot succeed, before the table is read."""
-    models.check(job.model, job.options)
+    choices.check(job.model, job.options)
     for name in given({"animate": outputs.animate, "trace": outputs.trace}):
         if job.model != "linear":
             raise InputError(f"--{name} follows the descent of a linear model, not of {job.model}")
@@ -136,9 +137,8 @@ def _check(job: Job, outputs: Outputs) -> None:
             how = '"regression_method": "gradient"' if job.config else "--solver gradient"
             raise InputError(f"--{name} follows the descent of a linear model; it needs {how}")
     if job.scheduler is not None and not job.streams:
-        raise InputError(
-            f"--scheduler fits {', '.join(models.STREAMING)} models, without --batch-size or --bins"
-        )
+        streaming = ", ".join(name for name, spec in MODELS.items() if spec.streams)
+        raise InputError(f"--scheduler fits {streaming} models, without --batch-size or --bins")
     if outputs.animate and outputs.animate.suffix.lower() != ".gif":
         raise InputError(f"--animate writes a GIF; end the name {outputs.animate} in .gif")
     refuse_overwriting([job.table, *filter(None, [job.config])], **outputs.files)
@@ -174,8 +174,8 @@ def _samples(job: Job) -> Samples:
         job.reading.gaps,
         drop_missing=job.drop_missing,
         keep_totals=job.keep_totals,
-        classify=models.classifies(job.model, job.options, table, roles),
-        takes_gaps=job.model == "naive-bayes",
+        classify=choices.classifies(job.model, job.options, table, roles),
+        takes_gaps=MODELS[job.model].takes_gaps,
         degree=1 if job.options.get("degree") == "auto" else job.options.get("degree", 1),
         interactions="interactions" in job.options,
     )

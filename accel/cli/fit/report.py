@@ -6,20 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from accel.cli.fit.specs import MODELS
 from accel.models.linear.equation import term_names
 from accel.numerics.polynomials import Terms
 from accel.tables.samples import Samples
 from accel.tables.table import counted, in_words, listed
 
-_MOST_ROWS = 200  # of a printed table; JSON has them all
-_ATTRIBUTES = {
-    "linear": "intercept coef intercept_stderr coef_stderr r2 residual_std rank",
-    "bayesian": "intercept coef r2 degree log_evidence prior_precision noise_precision",
-    "sinusoidal": "periods amplitudes phases intercept trend_coef r2 residual_std",
-    "logistic": "classes intercept coef rank",
-    "mlp": "classes",
-    "naive-bayes": "classes class_prior",
-}
+_MAX_ROWS = 200  # of a printed table; JSON has them all
 
 
 def summarise(
@@ -42,7 +35,7 @@ def summarise(
         "passed_over": dict(samples.passed_over),
         "row_names": [samples.table.names[k] for k in samples.roles.identifiers],
     }
-    names = _ATTRIBUTES[kind].split()
+    names = list(MODELS[kind].reported)
     names += ["n_iter", "converged"] if hasattr(model, "converged_") else []
     result |= {name: getattr(model, f"{name}_") for name in names if hasattr(model, f"{name}_")}
     if "coef" in result:
@@ -51,7 +44,7 @@ def summarise(
         result["terms"] = term_names(terms, samples.names)
     if kind == "bayesian":
         result["coef_stderr"] = np.sqrt(np.diagonal(model.sigma_))
-    if kind in ("linear", "bayesian", "sinusoidal"):
+    if hasattr(model, "equation"):
         result["equation"] = model.equation(precision, names=samples.names, target=recipe.target)
     if samples.classes is not None:
         pieces = [arrays] if arrays else samples.pieces()
@@ -152,11 +145,11 @@ def _number(value: Any, precision: int) -> str:
 def _table(columns: dict[str, Sequence[Any]], precision: int) -> list[str]:
     padded = []
     for k, (title, values) in enumerate(columns.items()):
-        cells = [title, *(_number(v, precision) if k else str(v) for v in values[:_MOST_ROWS])]
+        cells = [title, *(_number(v, precision) if k else str(v) for v in values[:_MAX_ROWS])]
         width = max(map(len, cells))
         padded.append([cell.rjust(width) if k else cell.ljust(width) for cell in cells])
     lines = ["  ".join(row) for row in zip(*padded, strict=True)]
-    more = max(map(len, columns.values()), default=0) - _MOST_ROWS
+    more = max(map(len, columns.values()), default=0) - _MAX_ROWS
     return lines + [f"and {more:,} more; --json lists all"] * (more > 0)
 
 

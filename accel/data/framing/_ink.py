@@ -16,8 +16,8 @@ from accel.data.framing._closing import closing
 from accel.data.framing._marks import Ink, character, touches
 
 _WORKING_SIDE = 512
-_LEAST_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
-_LEAST_EXTENT = 5  # pixels
+_MIN_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
+_MIN_EXTENT = 5  # pixels
 FAINT = 0.2  # a contrast that shading can reach too
 
 
@@ -47,7 +47,7 @@ def find_ink(grey: np.ndarray) -> Ink | None:
         grey = grey[close[0], close[1]]
         if _reduction(grey) == factor:
             extent = factor * max(b.stop - b.start for b in ink.box)
-            return None if extent < _LEAST_EXTENT or (ink.is_dot and extent < side / 10) else ink
+            return None if extent < _MIN_EXTENT or (ink.is_dot and extent < side / 10) else ink
         factor = _reduction(grey)
         ink = _look(grey, factor, ink.dark)
     return None
@@ -59,9 +59,9 @@ def _reduction(grey: np.ndarray) -> int:
 
 def _look(grey: np.ndarray, factor: int, dark: bool | None) -> Ink | None:
     small = np.asarray(Image.fromarray(grey).reduce(factor))
-    if max(small.shape) < _LEAST_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
+    if max(small.shape) < _MIN_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
         return None
-    return _on_page(_smoothed(small), _LEAST_CONTRAST / min(factor, 2), dark)
+    return _on_page(_smoothed(small), _MIN_CONTRAST / min(factor, 2), dark)
 
 
 def _smoothed(grey: np.ndarray) -> Page:

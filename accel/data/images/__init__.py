@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from accel._errors import InputError
-from accel.backends.base import spans_of
+from accel.backends import spans_of
 from accel.data.images._deep_colour import is_deep, low_byte_tiles
 
 FilePath = str | os.PathLike[str]

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends.cores import within_core_limit
+from accel.backends import linalg
 from accel.core.rows import Rows
 from accel.models.linear.normal import solve_normal
+from accel.numerics.basis import Basis
 from accel.numerics.factor import System, factorise
-from accel.numerics.polynomials import Basis, Terms
-from accel.numerics.regression import EPS, Statistics, gather
+from accel.numerics.polynomials import Terms
+from accel.numerics.rank import EPS
+from accel.numerics.regression import Statistics, transformed_moments
+from accel.numerics.scaling import Scaling
 
 _POLISH_ABOVE = 1e-9  # relative error of the factor
 # A term of standardised inputs with less spread than this is constant, as the square of ±1 is.
@@ -23,38 +26,38 @@ _GRADED = 1e6  # a spread of singular values that costs the usual SVD too many d
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """Weights `w` of the basis miss by `missed + |target - matrix @ w|²` in sum of squares."""
+class ReducedDesign:
+    """Weights `w` of the basis miss by `rss + |target - matrix @ w|²` in sum of squares."""
 
     basis: Basis
     matrix: np.ndarray  # (rank, terms)
     target: np.ndarray  # (rank,)
-    missed: float
+    rss: float
     mean: np.ndarray  # of each term; zeros with no intercept
     weight: float
 
     @classmethod
-    def of(cls, stats: Statistics, intercept: bool, rows: Rows | None) -> "Design":
+    def of(cls, stats: Statistics, intercept: bool, rows: Rows | None) -> "ReducedDesign":
         """With `rows` to read again, nothing is lost to the Gram matrix's squared condition."""
         system = System(stats, 0.0, intercept)
         factor = factorise(system, rows)
         # Any least-squares solution serves; the prior will choose among them.
-        solution, missed = solve_normal(replace(factor, null=factor.null[:, :0]), rows)
+        solution, rss = solve_normal(replace(factor, null=factor.null[:, :0]), rows)
         length = np.linalg.norm(factor.root, axis=0)
         size = np.sqrt(np.maximum(system.hessian.diagonal(), 0)) * system.varies
         invert: Any = np.linalg.inv if factor.rank == len(size) else np.linalg.pinv
         matrix = invert(factor.root / length) / length[:, None] * size
         if rows is not None and factor.error > _POLISH_ABOVE:
-            turn = system.unit[:, None] * factor.root
-            again = gather(rows, stats.basis.terms, basis=stats.basis, turn=turn, about=system.mean)
-            values, axes = np.linalg.eigh(System(again, 0.0, intercept).hessian)
+            transform = system.unit[:, None] * factor.root
+            again = transformed_moments(rows, stats, system.mean, transform)
+            values, axes = np.linalg.eigh(again.about(intercept))
             matrix = (axes * np.sqrt(np.maximum(values, 0))).T @ matrix
         weights = solution.weights[:, 0]
         least = _rounding_squares(system, size * weights, exact=rows is not None)
-        left = max(float(missed[0]), least)
+        left = max(float(rss[0]), least)
         return cls(stats.basis, matrix, matrix @ weights, left, system.mean, stats.weight)
 
-    def only(self, terms: Terms) -> "Design":
+    def only(self, terms: Terms) -> "ReducedDesign":
         """The design of a polynomial whose terms are among this one's, with a triangular matrix."""
         basis = replace(self.basis, terms=terms)
         place = {term: k for k, term in enumerate(self.basis.terms.monomials())}
@@ -64,8 +67,10 @@ class Design:
         both = np.column_stack([self.matrix[:, columns], self.target])
         both = np.asarray(np.linalg.qr(both, mode="r"))
         both = np.pad(both, ((0, terms.size + 1 - len(both)), (0, 0)))
-        missed = self.missed + both[-1, -1] ** 2
-        return Design(basis, both[:-1, :-1], both[:-1, -1], missed, self.mean[columns], self.weight)
+        rss = self.rss + both[-1, -1] ** 2
+        return ReducedDesign(
+            basis, both[:-1, :-1], both[:-1, -1], rss, self.mean[columns], self.weight
+        )
 
     def standardised_terms(self) -> np.ndarray:
         """One column for each term, in the basis: a Chebyshev polynomial of the inputs over twice
@@ -79,7 +84,7 @@ class Design:
         if terms.plain:
             return np.diag((sizes > 0) / np.where(sizes > 0, sizes, 1))
         varies, centre = sizes[: terms.inputs] > 0, self.mean[: terms.inputs]
-        inputs = Basis(terms, centre, np.where(varies, 2 * sizes[: terms.inputs], 1))
+        inputs = Basis(terms, Scaling(centre, np.where(varies, 2 * sizes[: terms.inputs], 1)))
         change = _multiplied_out(inputs) @ _chebyshev(terms)
         spread = np.linalg.norm(self.matrix @ change, axis=0) / root
         share = np.array([varies[list(term)].all() / len(term) for term in terms.monomials()])
@@ -89,7 +94,7 @@ class Design:
     def raw_terms(self) -> np.ndarray:
         """Column k, in the basis: the term that `coef_[k]` multiplies."""
         terms, unit = self.basis.terms, self.basis.unit
-        change = _multiplied_out(Basis(terms, -self.basis.centre / unit, 1 / unit))
+        change = _multiplied_out(Basis(terms, Scaling(-self.basis.centre / unit, 1 / unit)))
         return change[:, terms.places_in_basis()]
 
 
@@ -97,7 +102,7 @@ def _rounding_squares(system: System, parts: np.ndarray, exact: bool) -> float:
     """The sum of squared residuals that rounding alone would leave: no fit is taken for closer."""
     stats = system.stats
     size = float(parts @ parts + system.squares[0])
-    level = float(stats.weight * (stats.target_centre + stats.target_mean)[0] ** 2)
+    level = float(stats.weight * stats.targets.mean[0] ** 2)
     least = (4 * EPS) ** 2 * (size + level) + (0 if exact else 16 * EPS * size)
     return least or stats.weight * EPS**2
 
@@ -136,12 +141,4 @@ def decompose(matrix: np.ndarray, any_units: bool) -> tuple[np.ndarray, np.ndarr
         return left, singular * (singular > 8 * EPS * singular[0]), right.T
     if singular[-1] * _GRADED >= singular[0]:
         return left, singular, right.T
-    from scipy.linalg.lapack import dgejsv  # Jacobi's SVD, which keeps each value's own digits
-
-    with within_core_limit():  # again, since SciPy's BLAS may have loaded only now
-        scaled, left, right, work, _, failed = dgejsv(
-            matrix, joba=2, jobu=1, jobv=0, jobr=0, jobp=1
-        )
-    if failed:
-        raise np.linalg.LinAlgError("SVD did not converge")
-    return left, scaled * (work[0] / work[1]), right
+    return linalg.jacobi_svd(matrix)

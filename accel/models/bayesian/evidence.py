@@ -31,9 +31,9 @@ class Evidence:
     """A design, in coordinates where the prior is isotropic, by its singular values."""
 
     singular: np.ndarray
-    seen: np.ndarray  # the target along each left singular vector
-    missed: float  # what is left of its sum of squares; above zero
-    freedom: float  # the rows, less one for an intercept
+    projected_target: np.ndarray  # the target along each left singular vector
+    rss: float  # what is left of its sum of squares; above zero
+    dof: float  # the rows, less one for an intercept
     constant: float  # what integrating out the intercept adds to the log evidence
     given: Precisions
 
@@ -41,7 +41,7 @@ class Evidence:
         prior, noise = self.given
         if prior is not None and noise is not None:
             ratio = prior / noise
-        elif noise is None and self.freedom <= (prior is None):
+        elif noise is None and self.dof <= (prior is None):
             # So few rows cannot tell the noise from the weights.
             return Optimum(1.0, prior or math.nan, math.nan, math.nan)
         else:
@@ -55,19 +55,19 @@ class Evidence:
         strength = self.singular**2 / ratio[:, None]
         shrunk = 1 / (1 + strength)
         fitted = strength * shrunk
-        squares = self.missed + shrunk @ self.seen**2
+        squares = self.rss + shrunk @ self.projected_target**2
         if noise is not None:
             precision = np.full(len(ratio), noise)
         else:
-            precision = self.freedom / squares if prior is None else prior / ratio
+            precision = self.dof / squares if prior is None else prior / ratio
         value = (
-            self.freedom * np.log(precision / math.tau)
+            self.dof * np.log(precision / math.tau)
             - precision * squares
             - np.log1p(strength).sum(axis=1)
         )
-        slope = fitted.sum(axis=1) - precision * ((shrunk * fitted) @ self.seen**2)
+        slope = fitted.sum(axis=1) - precision * ((shrunk * fitted) @ self.projected_target**2)
         if noise is None and prior is not None:
-            slope += precision * squares - self.freedom
+            slope += precision * squares - self.dof
         return value / 2 + self.constant, slope / 2, precision
 
     def _best_log_ratio(self) -> float:
@@ -76,7 +76,10 @@ class Evidence:
         # A maximum is where the slope turns down, or an end of the range that it points to.
         turns = np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
         found = [self._turning_point(*grid[k : k + 2]) for k in _highest(turns, values)]
-        found += [grid[0]] * bool(slopes[0] <= 0) + [grid[-1]] * bool(slopes[-1] > 0)
+        if slopes[0] <= 0:
+            found.append(grid[0])
+        if slopes[-1] > 0:
+            found.append(grid[-1])
         return float(found[np.argmax(self._at(np.array(found))[0])])
 
     def _turning_point(self, low: float, high: float) -> float:
@@ -92,11 +95,11 @@ class Evidence:
     def _range(self) -> tuple[float, float]:
         """Bounds on the logarithm of the best ratio."""
         prior, noise = self.given
-        total, rows = self.missed + self.seen @ self.seen, max(self.freedom, 1)
+        total, rows = self.rss + self.projected_target @ self.projected_target, max(self.dof, 1)
         if prior is not None:  # the noise variance lies between these two shares of a row
-            return np.log(prior * self.missed / rows) - 10, np.log(prior * total / rows) + 10
+            return np.log(prior * self.rss / rows) - 10, np.log(prior * total / rows) + 10
         singular = self.singular[self.singular > 0] if self.singular.any() else np.ones(1)
-        least = self.missed / rows if noise is None else 1 / noise
+        least = self.rss / rows if noise is None else 1 / noise
         low = 2 * np.log(singular.min()) + min(np.log(least) - np.log(total), 0)
         return low - 10, 2 * np.log(singular.max()) + np.log(_ALL_SHRUNK)
 

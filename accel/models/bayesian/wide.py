@@ -3,12 +3,14 @@
 import numpy as np
 
 from accel.models.bayesian.evidence import Evidence, Optimum, Precisions
-from accel.models.bayesian.posterior import Band, Posterior
+from accel.models.bayesian.posterior import Posterior, PredictiveSpread
 from accel.models.linear.solution import Solution
 from accel.models.linear.wide import CentredRows
-from accel.numerics.regression import EPS
+from accel.numerics.rank import EPS
 
-_REACH = 1e-8  # the smallest share of the largest eigenvalue that inner products give accurately
+_MIN_EIGENVALUE_SHARE = (
+    1e-8  # the smallest share of the largest eigenvalue that inner products give accurately
+)
 
 
 def wide_posterior(
@@ -16,34 +18,39 @@ def wide_posterior(
 ) -> tuple[Posterior, Optimum] | None:
     """None if the rows are too ill-conditioned for this route."""
     Z, y, weight, intercept = data.Z, data.Y[:, 0], data.weight, data.centred
-    spread = np.linalg.norm(Z, axis=0) / np.sqrt(weight)
-    varies = spread > 2 * EPS * np.abs(data.centre + data.mean)
-    if not varies.any() or (on_coef and spread[varies].min() ** 2 < _REACH * spread.max() ** 2):
+    spread, varies = np.sqrt(data.inputs.variance), data.varies()
+    if not varies.any() or (
+        on_coef and spread[varies].min() ** 2 < _MIN_EIGENVALUE_SHARE * spread.max() ** 2
+    ):
         return None
     change = np.ones(len(spread)) if on_coef else varies / np.where(varies, spread, 1)
     Z = Z * change
     values, left = np.linalg.eigh(data.inner_products(Z))
     real = values > len(Z) * EPS * values[-1]
-    if values[real][0] < _REACH * values[-1]:
+    if values[real][0] < _MIN_EIGENVALUE_SHARE * values[-1]:
         return None
-    singular, seen = np.sqrt(values[real]), y @ left[:, real]
-    level = weight * float((data.target_centre + data.target_mean)[0]) ** 2
+    singular, projected_target = np.sqrt(values[real]), y @ left[:, real]
+    level = weight * float(data.targets.mean[0]) ** 2
     rounding = (4 * EPS) ** 2 * (y @ y + level) or weight * EPS**2
-    missed = max(float(np.sum((y @ left[:, ~real]) ** 2)), rounding)
+    rss = max(float(np.sum((y @ left[:, ~real]) ** 2)), rounding)
     constant = -intercept * np.log(weight) / 2
-    optimum = Evidence(singular, seen, missed, weight - intercept, constant, given).optimum()
+    optimum = Evidence(
+        singular, projected_target, rss, weight - intercept, constant, given
+    ).optimum()
 
-    # The posterior is the prior, less what the rows have taught along their own directions.
+    # The posterior is the prior, less a downdate along the rows' own directions.
     ratio, noise = optimum.ratio, optimum.noise**-0.5
     width = 1 / np.hypot(singular, np.sqrt(ratio))
-    taught = change[:, None] * (Z.T @ (left[:, real] * width))
-    coef = taught @ (seen * width)[:, None]
-    scaled = taught * (noise / np.sqrt(ratio))
+    downdate = change[:, None] * (Z.T @ (left[:, real] * width))
+    coef = downdate @ (projected_target * width)[:, None]
+    scaled = downdate * (noise / np.sqrt(ratio))
     covariance = scaled @ scaled.T
     np.negative(covariance, out=covariance)
     covariance.flat[:: len(coef) + 1] += (change * noise) ** 2 / ratio
     solution: Solution = data.solution(coef)
     root, base = np.sqrt(1 / ratio), float(1 + intercept / weight)
-    band = Band(solution.basis, data.mean, taught * root, base, noise, change * root)
-    missed += float(np.sum((seen * (ratio * width**2)) ** 2))
-    return Posterior(solution, band, covariance, missed, 0.0), optimum
+    band = PredictiveSpread(
+        solution.basis, data.inputs.offset, downdate * root, base, noise, change * root
+    )
+    rss += float(np.sum((projected_target * (ratio * width**2)) ** 2))
+    return Posterior(solution, band, covariance, rss, 0.0), optimum

@@ -16,6 +16,7 @@ class PolynomialModel(Estimator):
     coef_: Array
     intercept_: Array
     _assignable = (*Estimator._assignable, "coef_", "intercept_")
+    _finds_non_finite = True
     _fitted_solution: Solution
 
     def __setattr__(self, name: str, value: Any) -> None:

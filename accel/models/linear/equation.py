@@ -5,12 +5,16 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from accel.core import validation
-from accel.estimator.base import Regressor
+from accel.backends import Array, Backend
+from accel.core import options
+from accel.estimator.regressor import Regressor
 from accel.models.linear.coefficients import PolynomialModel
 from accel.models.linear.solution import Solution
-from accel.numerics.polynomials import Basis, Monomial, Terms
-from accel.numerics.regression import EPS, Statistics
+from accel.numerics.basis import Basis
+from accel.numerics.polynomials import Monomial, Terms
+from accel.numerics.rank import EPS
+from accel.numerics.regression import Statistics
+from accel.numerics.scaling import Scaling
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -27,7 +31,7 @@ def term_names(terms: Terms, names: Sequence[str]) -> list[str]:
 
 def allowed_shift(precision: int, spread: float) -> float:
     """How far rounding one number may move a curve whose values have this spread."""
-    return spread * min(0.2, 10.0 ** (2 - validation.whole("precision", precision, 0)))
+    return spread * min(0.2, 10.0 ** (2 - options.integer("precision", precision, 0)))
 
 
 def rounded(value: float, precision: int, tolerance: float) -> str:
@@ -62,30 +66,28 @@ def polynomial_parts(
 ) -> list[tuple[str, str]]:
     """The intercept and terms of one target, rounded, for `signed_sum`."""
     basis, terms = solution.basis, solution.basis.terms.monomials()
-    reach = np.zeros(len(names)) if basis.reach is None else basis.reach
-    around = basis.unit  # the reach about the basis's centre
+    max_abs = np.zeros(len(names)) if basis.max_abs is None else basis.max_abs
+    around = basis.unit  # the same about the basis's centre
     if stats is not None:
-        spread = np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight)[: len(names)]
-        spread, mean = spread * basis.unit, stats.mean[: len(names)] * basis.unit
-        reach = np.maximum(reach, np.abs(basis.centre + mean) + spread)
+        spread = np.sqrt(stats.terms.variance[: len(names)]) * basis.unit
+        mean = stats.terms.mean[: len(names)] * basis.unit
+        max_abs = np.maximum(max_abs, np.abs(basis.centre + mean) + spread)
         around = np.maximum(around, np.abs(mean) + spread)
     intercept, coef = float(solution.intercept[target]), solution.coef[:, target]
     scale = float(solution.spread[target]) or abs(intercept)
     shift = allowed_shift(precision, scale)
-    if not basis.terms.plain and EPS * np.abs(coef) @ _sizes(terms, reach) > 1e-4 * scale:
+    if not basis.terms.plain and EPS * np.abs(coef) @ _sizes(terms, max_abs) > 1e-4 * scale:
         # Raw powers would cancel more digits than a number has, so they are taken about the centre.
         names = [_less(name, c) for name, c in zip(names, basis.centre.tolist(), strict=True)]
-        uncentred = Basis(basis.terms, np.zeros(len(names)), basis.scale)
-        intercept, coef = (
-            float(solution.offset[target]),
-            uncentred.to_caller(solution.weights)[:, target],
-        )
-        reach = around
-    sizes = _sizes(terms, reach)
+        uncentred = Basis(basis.terms, Scaling(np.zeros(len(names)), basis.scaling.scale))
+        intercept = float(solution.offset[target])
+        coef = uncentred.to_caller(solution.weights)[:, target]
+        max_abs = around
+    sizes = _sizes(terms, max_abs)
     parts = [(rounded(intercept, precision, shift), "")]
     for term, value, size in zip(terms, coef.tolist(), sizes, strict=True):
         factors = "".join(f"({name}){power}" for name, power in _factors(term, names))
-        # Where an input's reach is unknown, the coefficient keeps its own leading digits.
+        # Where an input's size is unknown, the coefficient keeps its own leading digits.
         tolerance = shift / size if size else abs(value) * 10.0 ** -min(precision, 17)
         parts.append((rounded(value, precision, tolerance), factors))
     return parts
@@ -95,8 +97,8 @@ def _less(name: str, centre: float) -> str:
     return f"{name} {'-' if centre > 0 else '+'} {rounded(abs(centre), 0, 0)}" if centre else name
 
 
-def _sizes(terms: Sequence[Monomial], reach: np.ndarray) -> list[float]:
-    return [float(np.prod(reach[list(term)])) for term in terms]
+def _sizes(terms: Sequence[Monomial], max_abs: np.ndarray) -> list[float]:
+    return [float(np.prod(max_abs[list(term)])) for term in terms]
 
 
 def equation_text(
@@ -115,6 +117,9 @@ class PolynomialRegressor(PolynomialModel, Regressor):
     """A regressor whose fit is a polynomial, which it can write out."""
 
     _statistics: Statistics | None
+
+    def _predict(self, backend: Backend, X: Array) -> Array:
+        return self._solution.predict(backend, X)
 
     def terms(self, names: Sequence[str] | None = None) -> list[str]:
         """The name of each term, in the order of `coef_`."""

@@ -1,19 +1,20 @@
 """The normal equation: solve from the statistics, then refine against the true residual."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, Backend
+from accel.backends import Array, Backend, linalg
 from accel.core.rows import Rows
 from accel.models.linear.solution import Solution
-from accel.numerics.double_double import Pair
+from accel.numerics.double_double import DoubleDouble
 from accel.numerics.factor import Factor, System
-from accel.numerics.polynomials import expand, expand_exactly, power_of_two
-from accel.numerics.regression import EPS
+from accel.numerics.polynomials import Terms, expand, expand_exactly
+from accel.numerics.rank import EPS
+from accel.numerics.scaling import Scaling, power_of_two
 
-_MOST_PASSES = 8
+_MAX_PASSES = 8
 _WANTED = 1e-11  # relative error of the coefficients
 _WANTED_FLOAT32 = 2e-6
 # Up to this many numbers another pass is cheap, so even the smallest coefficient gets all its
@@ -24,9 +25,9 @@ _SMALL = 100_000
 def solution_for(system: System, weights: np.ndarray) -> Solution:
     """The given weights, with the intercept that goes with them."""
     stats = system.stats
-    offset = stats.target_centre + (stats.target_mean - stats.mean @ weights)
-    spread = np.sqrt(stats.target_squares / stats.weight)
-    return Solution.of(stats.basis, weights, offset * system.intercept, spread)
+    return Solution.through_means(
+        stats.basis, weights, stats.terms.mean, stats.targets, system.intercept
+    )
 
 
 def residual_squares(system: System, solution: Solution) -> np.ndarray:
@@ -45,7 +46,7 @@ def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarra
     squares = residual_squares(system, solution)
     if rows is None:
         return solution, squares
-    rough, small = stats.eps > EPS, stats.count * len(stats.mean) <= _SMALL
+    rough, small = stats.eps > EPS, stats.count * stats.basis.terms.size <= _SMALL
     # The size of the fitted part, which is what rounding errors are proportional to.
     size = np.sqrt(system.hessian.diagonal() @ solution.weights**2 + system.squares)
     wanted = _WANTED_FLOAT32 if rough else _WANTED
@@ -62,11 +63,11 @@ def _smallest_share(system: System, solution: Solution, size: np.ndarray) -> flo
     """The smallest coefficient, relative to how far an error of `size` in the fit could move it."""
     basis, unit = system.stats.basis, system.unit
     if basis.terms.plain:
-        reach = unit / basis.unit
+        sensitivity = unit / basis.unit
     else:
-        reach = np.abs(basis.to_caller(np.diag(unit))).sum(axis=1)
-    # A constant term has no reach; `fmin` passes over its 0 / 0.
-    shares = np.fmin.reduce(np.abs(solution.coef) / reach[:, None])
+        sensitivity = np.abs(basis.to_caller(np.diag(unit))).sum(axis=1)
+    # A constant term has no sensitivity; `fmin` passes over its 0 / 0.
+    shares = np.fmin.reduce(np.abs(solution.coef) / sensitivity[:, None])
     if system.intercept:
         lever = np.abs(basis.at_origin - system.mean) @ unit + system.stats.weight**-0.5
         shares = np.fmin(shares, np.abs(solution.intercept) / lever)
@@ -77,10 +78,10 @@ def _refine(
     factor: Factor, rows: Rows, solution: Solution, size: np.ndarray, wanted: float, exact: bool
 ) -> tuple[Solution, np.ndarray]:
     system, stats = factor.system, factor.system.stats
-    weights = Pair(solution.weights, np.zeros_like(solution.weights))
-    offset = Pair(solution.offset, np.zeros_like(solution.offset))
+    weights = DoubleDouble(solution.weights, np.zeros_like(solution.weights))
+    offset = DoubleDouble(solution.offset, np.zeros_like(solution.offset))
     length, before = np.sqrt(system.hessian.diagonal()), np.inf
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         total, gradient, squares = _residual_pass(
             system, rows, solution, (offset, weights) if exact else None
         )
@@ -108,48 +109,53 @@ def _refine(
 
 
 def _residual_pass(
-    system: System, rows: Rows, solution: Solution, exact: tuple[Pair, Pair] | None
+    system: System, rows: Rows, solution: Solution, exact: tuple[DoubleDouble, DoubleDouble] | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weighted sums of the residuals, of their products with each term, and of their squares."""
     basis = solution.basis
     width = basis.terms.size + rows.targets
     if exact is None:
-        consts = [basis.centre, basis.scale, solution.offset, solution.weights]
+        model = _Model(basis.scaling, solution.offset, solution.weights)
         total, products, squares = rows.total(
-            _residual_sums, basis.terms, consts, row_bytes=16 * width
+            _residual_sums, basis.terms, model, row_bytes=16 * width
         )
         return total, products, squares
     # All terms share one grid, so they are first brought to one size.
-    stats, (offset, weights) = system.stats, exact
-    size = power_of_two(
-        np.sqrt(np.maximum(stats.gram.diagonal(), 0) / stats.weight + stats.mean**2)
-    )
+    terms, (offset, weights) = system.stats.terms, exact
+    size = power_of_two(np.sqrt(terms.variance + terms.mean**2))
     weights = weights.each(lambda part: part * size[:, None]).on_grid(np, axis=0)
-    consts = [basis.centre, basis.scale, size, *offset, *weights]
-    *parts, squares = rows.total(_exact_residual_sums, basis.terms, consts, row_bytes=64 * width)
+    model = _Model(basis.scaling, offset, weights, size)
+    *parts, squares = rows.total(_exact_residual_sums, basis.terms, model, row_bytes=64 * width)
     return parts[0] + parts[1], (parts[2] + parts[3]) * size[:, None], squares
 
 
+class _Model(NamedTuple):
+    scaling: Scaling
+    offset: Any  # this and the weights are arrays, or in extra precision
+    weights: Any
+    term_size: Array = None
+
+
 def _residual_sums(
-    backend: Backend, terms: Any, X: Array, Y: Array, w: Array | None, *consts: Array
-) -> Any:
-    centre, scale, offset, weights = consts
-    Z = expand(backend, terms, X, centre, scale)
-    residual = backend.shifted(Y, offset) - backend.thin_forward(Z, weights.T)
+    backend: Backend, terms: Terms, X: Array, Y: Array, w: Array | None, model: _Model
+) -> tuple[Array, ...]:
+    Z = expand(backend, terms, X, model.scaling)
+    residual = backend.shifted(Y, model.offset) - backend.matmul(Z, model.weights)
     weighted = residual if w is None else residual * w[:, None]
-    total, squares = map(backend.column_sums, (weighted, weighted * residual))
-    return total, backend.thin_backward(weighted, Z).T, squares
+    total, squares = (linalg.column_sums(backend, x) for x in (weighted, weighted * residual))
+    return total, backend.matmul(weighted.T, Z).T, squares
 
 
 def _exact_residual_sums(
-    backend: Backend, terms: Any, X: Array, Y: Array, w: Array | None, *consts: Array
-) -> Any:
-    xp, (centre, scale, size, offset_hi, offset_lo, *weights) = backend.xp, consts
-    Z = expand_exactly(backend, terms, X, centre, scale).each(lambda part: part / size).on_grid(xp)
-    fitted = Z @ Pair(*weights)
-    residual = Pair(backend.astype(Y, "float64"), -offset_lo).plus(-offset_hi)
+    backend: Backend, terms: Terms, X: Array, Y: Array, w: Array | None, model: _Model
+) -> tuple[Array, ...]:
+    xp = backend.xp
+    Z = expand_exactly(backend, terms, X, model.scaling)
+    Z = Z.each(lambda part: part / model.term_size).on_grid(xp)
+    fitted = Z @ model.weights
+    residual = DoubleDouble(backend.astype(Y, "float64"), -model.offset.lo).plus(-model.offset.hi)
     residual = residual.plus(-fitted.hi).plus(-fitted.lo)
-    weighted = residual if w is None else residual * Pair(w[:, None], 0.0)
+    weighted = residual if w is None else residual * DoubleDouble(w[:, None], 0.0)
     weighted = weighted.on_grid(xp, axis=0)
     squares = xp.sum((weighted.hi + weighted.lo) * (residual.hi + residual.lo), axis=0)
     totals = weighted.each(lambda part: xp.sum(part, axis=0))

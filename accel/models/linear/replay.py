@@ -10,9 +10,9 @@ from accel.backends import to_numpy
 from accel.models.linear.estimators import LinearRegression
 from accel.models.linear.solution import Solution
 
-MOST_FRAMES = 90
+MAX_FRAMES = 90
 _NEAR_STEPS = 48
-_MOST_FAR_STEPS = 20
+_MAX_FAR_STEPS = 20
 _ROOM_FOR_SHORT_STEPS = 100  # a `max_iter` below this is about the steps themselves
 _LINEAR_FIELDS = ("weights", "offset", "coef", "intercept")
 
@@ -50,8 +50,8 @@ def _start(model: LinearRegression) -> tuple[Frame, float]:
     """The frame in which every weight is zero, and the variance of the target."""
     stats, solution = model._statistics, model._solution
     assert stats is not None
-    variance = float(stats.target_squares.sum() / stats.weight)
-    mean = stats.target_centre + stats.target_mean
+    variance = float(stats.targets.variance.sum())
+    mean = stats.targets.mean
     zeros: Any = {name: np.zeros_like(getattr(solution, name)) for name in _LINEAR_FIELDS}
     zero = _holding(model, replace(solution, **zeros))
     return Frame(0, (variance + float(mean @ mean)) / 2, zero), variance
@@ -92,23 +92,23 @@ def _in_short_steps(frames: list[Frame], variance: float) -> list[Frame]:
     return [*steps, last._replace(step=len(steps))]
 
 
-def _distances(whole: float, spread: float) -> np.ndarray:
+def _distances(total: float, spread: float) -> np.ndarray:
     """What is left to go after each step. Most are taken within sight of the data."""
-    if whole**2 < np.finfo("float64").tiny * 1e8:
+    if total**2 < np.finfo("float64").tiny * 1e8:
         return np.zeros(0)  # zero is the answer
-    near = min(whole, 2.5 * spread) if spread > 1e-12 * whole else whole
-    far_steps = min(int(np.ceil(np.log(whole / near) / 0.06)), _MOST_FAR_STEPS)
+    near = min(total, 2.5 * spread) if spread > 1e-12 * total else total
+    far_steps = min(int(np.ceil(np.log(total / near) / 0.06)), _MAX_FAR_STEPS)
     slowing = np.linspace(1, 0, _NEAR_STEPS + 1)[1:-1] ** 2
-    return np.concatenate((np.geomspace(whole, near, far_steps + 1)[1:], near * slowing))
+    return np.concatenate((np.geomspace(total, near, far_steps + 1)[1:], near * slowing))
 
 
 def _thinned(frames: list[Frame]) -> list[Frame]:
-    """At most `MOST_FRAMES`, spent half where the model moves and half along the whole run."""
-    if len(frames) <= MOST_FRAMES:
+    """At most `MAX_FRAMES`, spent half where the model moves and half along the whole run."""
+    if len(frames) <= MAX_FRAMES:
         return frames
     losses = np.array([frame.loss for frame in frames])
     distance = np.sqrt(losses - losses.min())
     moved = np.cumsum(np.abs(np.diff(distance, prepend=distance[0])))
     progress = moved / (moved[-1] or 1) + np.linspace(0, 1, len(frames))
-    picks = np.searchsorted(progress, np.linspace(0, progress[-1], MOST_FRAMES))
+    picks = np.searchsorted(progress, np.linspace(0, progress[-1], MAX_FRAMES))
     return [frames[k] for k in np.unique(picks)]

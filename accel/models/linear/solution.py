@@ -1,14 +1,17 @@
 """A fitted polynomial: what the least-squares solvers return, and what predicts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel.backends import Array, Backend
 from accel.core.state import State
 from accel.estimator.base import map_rows
-from accel.numerics.polynomials import Basis, expand
+from accel.numerics.basis import Basis
+from accel.numerics.moments import Moments
+from accel.numerics.polynomials import Terms, expand
+from accel.numerics.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +32,28 @@ class Solution:
         intercept = offset + basis.at_origin @ weights
         return cls(basis, weights, offset, basis.to_caller(weights), intercept, spread)
 
+    @classmethod
+    def through_means(
+        cls,
+        basis: Basis,
+        weights: np.ndarray,
+        term_means: np.ndarray,
+        targets: Moments,
+        intercept: bool,
+    ) -> "Solution":
+        """The given weights, with the intercept that least squares gives them."""
+        offset = targets.mean_less(term_means @ weights) * intercept
+        return cls.of(basis, weights, offset, np.sqrt(targets.variance))
+
     def with_coefficients(self, coef: np.ndarray, intercept: np.ndarray) -> "Solution":
         terms, weights = self.basis.terms, np.empty_like(coef)
         weights[terms.places_in_basis()] = coef
-        raw = Basis(terms, np.zeros(terms.inputs), None, self.basis.reach)
+        raw = Basis.raw(terms, self.basis.max_abs)
         return Solution(raw, weights, intercept, coef, intercept, self.spread)
+
+    def attributes(self) -> dict[str, Any]:
+        """What a `PolynomialModel` keeps."""
+        return {"coef_": self.coef.T, "intercept_": self.intercept, "_fitted_solution": self}
 
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"basis": self.basis.to_state()}
@@ -55,34 +75,40 @@ class Solution:
         narrow = dtype == "float32" and not (np.abs(self.offset) > 1e4 * self.spread).any()
         out_type = dtype if narrow else backend.float64
         result_bytes = 64 * (len(self.offset) - 1)  # a wide result is copied, best from the cache
-        # The raw coefficients save a pass, and serve wherever their terms do not cancel.
-        slack = 30 if out_type == "float32" else 1000
-        if (
-            basis.terms.plain
-            and (np.abs(basis.centre) @ np.abs(self.coef) <= slack * self.spread).all()
-        ):
-            consts = [self.coef.astype(out_type), self.intercept.astype(out_type)]
+        if self._raw_form_is_accurate(30 if out_type == "float32" else 1000):  # it saves a pass
+            raw = _Linear(None, self.coef.astype(out_type), self.intercept.astype(out_type))
             row_bytes = max(4 * X.shape[1], result_bytes)
-            return map_rows(backend, _raw_form, out_type, X, consts, row_bytes=row_bytes)
-        # With no float64 on offer, the centre goes in two parts so that none of it is lost.
-        centre = basis.centre.astype(backend.float64)
-        consts = [self.weights, self.offset, centre, basis.centre - centre, basis.unit]
-        spec = (basis.terms, basis.scale is not None, out_type)
+            return map_rows(backend, _raw_form, None, X, raw, row_bytes=row_bytes)
+        centred = _Linear(basis.scaling.astype(backend.float64), self.weights, self.offset)
         row_bytes = max(16 * basis.terms.size, result_bytes)
-        return map_rows(backend, _centred_form, spec, X, consts, row_bytes=row_bytes)
+        spec = (basis.terms, out_type)
+        return map_rows(backend, _centred_form, spec, X, centred, row_bytes=row_bytes)
+
+    def _raw_form_is_accurate(self, max_cancellation: float) -> bool:
+        if not self.basis.terms.plain:
+            return False
+        cancelled = np.abs(self.basis.centre) @ np.abs(self.coef)
+        return not np.count_nonzero(cancelled > max_cancellation * self.spread)
 
 
-def _raw_form(backend: Backend, dtype: np.dtype, X: Array, coef: Array, intercept: Array) -> Array:
-    X = backend.astype(X, dtype)
+class _Linear(NamedTuple):
+    scaling: Scaling | None
+    weights: Array
+    offset: Array
+
+
+def _raw_form(backend: Backend, _: None, X: Array, model: _Linear) -> Array:
+    X = backend.astype(X, backend.dtype_of(model.weights))
     # BLAS is slow at an outer product.
-    fitted = X * coef if X.shape[1] == 1 else backend.thin_forward(X, coef.T)
-    fitted += intercept
+    fitted = X * model.weights if X.shape[1] == 1 else backend.matmul(X, model.weights)
+    fitted += model.offset
     return fitted
 
 
-def _centred_form(backend: Backend, spec: Any, X: Array, *consts: Array) -> Array:
-    (terms, scaled, out_type), (weights, offset, centre, rest, scale) = spec, consts
-    if backend.float64 != "float64":
-        X, centre = backend.shifted(X, centre), rest
-    design = expand(backend, terms, X, centre, scale if scaled else None)
-    return backend.astype(backend.thin_forward(design, weights.T) + offset, out_type)
+def _centred_form(
+    backend: Backend, spec: tuple[Terms, np.dtype], X: Array, model: _Linear
+) -> Array:
+    terms, out_type = spec
+    assert model.scaling is not None
+    design = expand(backend, terms, X, model.scaling)
+    return backend.astype(backend.matmul(design, model.weights) + model.offset, out_type)

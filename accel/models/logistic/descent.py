@@ -1,61 +1,76 @@
 """Logistic regression by full-batch gradient descent, on a whitened copy of the inputs."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, Backend
-from accel.core.rows import one_hot
+from accel.backends import Array, Backend, on_device
+from accel.core.labels import one_hot
 from accel.models.logistic.loss import LogisticLoss, weighted, whitened
-from accel.numerics.optimize.driver import diverged, full_batch_steps
-from accel.numerics.optimize.newton import NEGLIGIBLE, Minimum
+from accel.numerics.optimize.device import full_batch_steps
+from accel.numerics.optimize.driver import Result, Step, diverged, minimise
+from accel.numerics.optimize.newton import NEGLIGIBLE, Iterate
+from accel.numerics.optimize.quadratic import DescentOptions
 from accel.numerics.softmax import cross_entropy
 
 # The excess loss is about |gradient|² over the least curvature, which is seldom below this.
-_FLATTEST = 1e-4
+_MIN_CURVATURE = 1e-4
 
 
-def descend(
-    loss: LogisticLoss,
-    learning_rate: float | None,
-    momentum: float | None,
-    max_iter: int,
-    tol: float,
-) -> Minimum:
+class _State(NamedTuple):
+    position: Array
+    velocity: Array
+    run: Array  # the steps since momentum was last dropped
+
+
+class _Consts(NamedTuple):
+    Z: Array
+    Y: Array
+    shares: Array
+    penalty_hessian: Array
+    rate: Array
+    momentum: Array
+    tol: Array
+
+
+def descend(loss: LogisticLoss, options: DescentOptions) -> Result:
     """Nesterov's method. Left to itself, momentum builds up and is dropped when it leads uphill."""
-    rows, backend, frame = loss.rows, loss.rows.backend, loss.frame
-    where, stiffness = loss.whitening()
-    where = [None if x is None else backend.asarray(x) for x in where]
-    size = backend.block_rows(16 * rows.width, 256)
-    Z = backend.asarray(backend.map_blocks(whitened, frame.basis.terms, [rows.X], where, rows=size))
-    Y = one_hot(backend, backend.asarray(rows.Y), rows.targets).T
-    shares = (np.ones(Z.shape[0]) if rows.weights is None else rows.weights) / frame.weight
+    rows = loss.rows.in_memory("solver='gradient'")
+    backend, (whitener, penalty_hessian) = rows.backend, loss.whitener()
+    Z = backend.map_blocks(
+        whitened, None, [rows.X], whitener, row_bytes=16 * rows.width, min_rows=256
+    )
+    Z, Y = backend.asarray(Z), one_hot(backend, backend.asarray(rows.Y), rows.targets).T
+    shares = (np.ones(Z.shape[0]) if rows.weights is None else rows.weights) / loss.whitening.weight
     # A row's loss curves by at most 1/4 in one logit and 1/2 in several; whitened inputs keep that.
-    rate = learning_rate or (4.0 if rows.targets == 2 else 2.0) / _stretch(loss, Z, shares)
+    rate = options.learning_rate or (4.0 if rows.targets == 2 else 2.0) / _max_variance(
+        loss, Z, shares
+    )
+    numbers = (shares, penalty_hessian, rate, options.momentum or 0.0, options.tol * _MIN_CURVATURE)
+    consts = _Consts(Z, Y, *on_device(backend, numbers, "float64"))
 
-    start = loss.contrasts @ loss.start().reshape(loss.shape)
-    numbers = (shares, stiffness, rate, momentum or 0.0, tol * _FLATTEST)
-    consts = (Z, Y, *(backend.asarray(x, "float64") for x in numbers))
-    first = tuple(backend.asarray(x, "float64") for x in (start, 0 * start, 0))
-    losses: list[float] = []
-    for state, records in full_batch_steps(
-        backend, _step, momentum is None, first, consts, max_iter
-    ):
-        position, finished = state[0], np.flatnonzero(records[:, 1] == 0)
-        losses += records[: finished[0] + 1 if len(finished) else None, 0].tolist()
-        if not losses[-1] <= 1e4 * losses[0]:
-            raise diverged(rate)
-        if len(finished):
-            break
-    if losses[-1] > losses[0]:  # the gradient is bounded, so too long a step flails about instead
+    def steps() -> Iterator[Step]:
+        start = loss.contrasts @ loss.start().reshape(loss.shape)
+        first, adaptive = _State(start, 0 * start, np.zeros(())), options.momentum is None
+        for state, records in full_batch_steps(
+            backend, _step, adaptive, first, consts, options.max_iter
+        ):
+            yield Step(state.position, records[:, 1].tolist(), done=not records[-1, 0])
+
+    result = minimise(
+        steps(), options.max_iter, learning_rate=rate, ceiling=1e4 * math.log(rows.targets)
+    )
+    # The gradient is bounded, so too long a step flails about and never overflows.
+    if result.losses[-1] > result.losses[0]:
         raise diverged(rate)
-    x = loss.contrasts.T @ backend.to_numpy(position)
-    return Minimum(x.ravel(), losses, bool(len(finished)))
+    return result._replace(x=Iterate((loss.contrasts.T @ backend.to_numpy(result.x)).ravel()))
 
 
-def _stretch(loss: LogisticLoss, Z: Array, shares: np.ndarray) -> float:
+def _max_variance(loss: LogisticLoss, Z: Array, shares: np.ndarray) -> float:
     """A bound on the design's largest variance in any direction, which whitening makes 1."""
-    if loss.frame.turn.ndim == 2:
+    if loss.whitening.transform.ndim == 2:
         return 1.0
     backend = loss.rows.backend
     Z = Z * backend.asarray(np.sqrt(shares))[:, None]
@@ -63,18 +78,23 @@ def _stretch(loss: LogisticLoss, Z: Array, shares: np.ndarray) -> float:
     return float(np.linalg.norm(gram)) + 1
 
 
-def _step(backend: Backend, tuned: bool, state: Any, live: Array, *consts: Array) -> Any:
-    xp, (Z, Y, shares, stiffness, rate, momentum, tol) = backend.xp, consts
-    position, velocity, run = state
-    logits = backend.product(position, Z.T)
-    total, errors = weighted(backend, *cross_entropy(backend, logits, Y), shares)
-    pull = position * stiffness if stiffness.ndim == 1 else backend.product(position, stiffness)
-    loss, gradient = total + xp.sum(pull * position) / 2, backend.product(errors, Z) + pull
-    unfinished = xp.sum(gradient * gradient) > tol * loss + NEGLIGIBLE**2
-    unfinished = backend.astype(unfinished & (loss > NEGLIGIBLE), "float64")
-    if tuned:
+def _step(backend: Backend, adaptive: bool, state: _State, live: Array, consts: _Consts) -> Any:
+    xp, (position, velocity, run) = backend.xp, state
+    logits = backend.matmul(position, consts.Z.T)
+    total, errors = weighted(backend, *cross_entropy(backend, logits, consts.Y), consts.shares)
+    if consts.penalty_hessian.ndim == 1:
+        penalty_gradient = position * consts.penalty_hessian
+    else:
+        penalty_gradient = backend.matmul(position, consts.penalty_hessian)
+    loss = total + xp.sum(penalty_gradient * position) / 2
+    gradient = backend.matmul(errors, consts.Z) + penalty_gradient
+    steep = xp.sum(gradient * gradient) > consts.tol * loss + NEGLIGIBLE**2
+    unfinished = backend.astype(steep & (loss > NEGLIGIBLE), "float64")
+
+    momentum = consts.momentum
+    if adaptive:
         run = xp.where(xp.sum(gradient * velocity) > 0, 0.0, run + 1)
         momentum = run / (run + 3)
-    velocity = momentum * velocity - rate * gradient
-    position = position + (live * unfinished) * (momentum * velocity - rate * gradient)
-    return (position, velocity, run), backend.stack((loss, unfinished))
+    velocity = momentum * velocity - consts.rate * gradient
+    position = position + (live * unfinished) * (momentum * velocity - consts.rate * gradient)
+    return _State(position, velocity, run), (unfinished, loss)

@@ -5,84 +5,83 @@ from typing import NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend
-from accel.core.rows import Rows
-from accel.numerics.columns import describe, require_variation
+from accel.core.rows import Rows, require_variation
+from accel.numerics.basis import Basis
+from accel.numerics.columns import describe_inputs
 from accel.numerics.factor import Factor, System, cholesky, factorise
-from accel.numerics.polynomials import Basis, Terms, middle
-from accel.numerics.regression import EPS, gather
+from accel.numerics.moments import ratio
+from accel.numerics.polynomials import Terms
+from accel.numerics.rank import EPS
+from accel.numerics.regression import gather
+from accel.numerics.scaling import middle
 
 # Past this many inputs, or with far fewer rows, decorrelating costs more than the steps it saves.
-_MOST_WHITENED = 2048
+_MAX_WHITENED = 2048
 _FEW_INPUTS = 64
-_WILD = 1e3  # standard deviation over median deviation
-_WILDEST = 1e10
+# A standard deviation over a median deviation: from the first, a column has outliers that flatten
+# its usual values. Past the second, float64 cannot hold both.
+_OUTLIER_RATIO = 1e3
+_MAX_OUTLIER_RATIO = 1e10
 _CURVATURE = 0.02  # of a row's loss near the optimum: a guess, which weighs data against penalty
 
 
-class Frame(NamedTuple):
-    """Whitened inputs are `(basis terms - mean) @ turn`. A vector `turn` only scales."""
+class Whitening(NamedTuple):
+    """Whitened inputs are `(basis terms - mean) @ transform`. A vector `transform` only scales."""
 
     basis: Basis
     weight: float
     mean: np.ndarray
     variance: np.ndarray
-    turn: np.ndarray
+    transform: np.ndarray
     priors: np.ndarray
     dtype: str  # of the products with X
     direct: bool  # X serves as it is: its offsets are too small to cancel digits
 
 
-def find_frame(rows: Rows, strength: float, intercept: bool) -> Frame:
+def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
     """`strength` is 1 / C."""
     alpha = strength / _CURVATURE
     narrow = rows.dtype == "float32" and rows.width > _FEW_INPUTS
-    if rows.width > min(_MOST_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
-        basis, weight, mean, variance, _ = describe(rows, intercept)
+    if rows.width > min(_MAX_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
+        basis, inputs, targets, _ = describe_inputs(rows, intercept)
+        variance = inputs.about(intercept) / inputs.weight
         require_variation(rows, variance > 0)
-        stiffness = variance + basis.penalty() * (alpha / weight)
-        turn = (variance > 0) / np.sqrt(np.where(variance > 0, stiffness, 1))
-        priors = rows.total(_class_weights, None, row_bytes=8 * rows.width)[0] / weight
+        curvature = variance + basis.penalty() * (alpha / inputs.weight)
+        transform = np.sqrt(ratio(variance > 0, curvature))
     else:
         factor = _factor(rows, alpha, intercept, narrow)
         system, stats = factor.system, factor.system.stats
-        narrow = stats.eps > EPS
-        basis, weight, mean = stats.basis, stats.weight, system.mean
-        variance, priors = stats.gram.diagonal() / weight, stats.target_centre + stats.target_mean
-        turn = factor.least_norm(factor.root * (system.unit[:, None] * np.sqrt(weight)))
+        basis, inputs, targets = stats.basis, stats.terms, stats.targets
+        variance, narrow = inputs.variance, stats.eps > EPS
+        transform = factor.least_norm(factor.root * (system.unit[:, None] * np.sqrt(stats.weight)))
+    mean, unscaled = inputs.mean * intercept, basis.scaling.scale is None
     near_zero = ((basis.centre + mean) ** 2 <= 100 * variance) | (variance == 0)
-    direct = basis.scale is None and bool(near_zero.all())
-    dtype = "float32" if narrow and basis.scale is None else "float64"
-    return Frame(basis, weight, mean, variance, turn, priors, dtype, direct)
+    direct = unscaled and bool(near_zero.all())
+    dtype = "float32" if narrow and unscaled else "float64"
+    return Whitening(basis, inputs.weight, mean, variance, transform, targets.mean, dtype, direct)
 
 
 def _factor(rows: Rows, alpha: float, intercept: bool, narrow: bool) -> Factor:
     """From products in float32 if `narrow`, unless the inputs are too collinear for that."""
 
     def system(dtype: str) -> System:
-        found = System(
-            gather(rows, Terms(rows.width), centred=intercept, dtype=dtype), alpha, intercept
-        )
+        stats = gather(rows, Terms(rows.width), centred=intercept, dtype=dtype)
+        found = System(stats, alpha, intercept)
         require_variation(rows, found.varies)
         return found
 
     return (cholesky(system("float32")) if narrow else None) or factorise(system("float64"), rows)
 
 
-def wild_inputs(rows: Rows, frame: Frame) -> np.ndarray:
+def outlier_columns(rows: Rows, whitening: Whitening) -> np.ndarray:
     """The inputs whose variance is all due to a few far values, such as a code for "missing"."""
     sample = rows.sample()[0]
-    usual = middle(np.abs(sample - middle(sample))) / frame.basis.unit
-    beyond = (usual > 0) & (frame.variance * rows.count() > (_WILDEST * usual) ** 2)
+    usual = middle(np.abs(sample - middle(sample))) / whitening.basis.unit
+    beyond = (usual > 0) & (whitening.variance * rows.count() > (_MAX_OUTLIER_RATIO * usual) ** 2)
     if beyond.any():
         raise InputError(
-            f"column {beyond.argmax()} of X has a value some {_WILDEST:g} times its usual spread "
-            "from the rest, or more, which is past what the fit can resolve. If it is a code for "
-            "a missing value, drop or fill those rows; else take the column's logarithm"
+            f"column {beyond.argmax()} of X has a value some {_MAX_OUTLIER_RATIO:g} times its "
+            "usual spread from the rest, or more, which is past what the fit can resolve. If it is "
+            "a code for a missing value, drop or fill those rows; else take the column's logarithm"
         )
-    return (usual > 0) & (frame.variance > (_WILD * usual) ** 2)
-
-
-def _class_weights(backend: Backend, _: None, X: Array, Y: Array, weights: Array) -> tuple[Array]:
-    Y = backend.astype(Y, "float64")
-    return (backend.xp.sum(Y, axis=0) if weights is None else weights @ Y,)
+    return (usual > 0) & (whitening.variance > (_OUTLIER_RATIO * usual) ** 2)

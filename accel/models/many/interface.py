@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, computing
-from accel.backends.base import spans_of
-from accel.core import validation
+from accel.backends import Array, computing, spans_of
 from accel.models.linear.estimators import LinearRegression
 from accel.models.many.descent import descend
 from accel.models.many.normal import Standardised, described, solved
@@ -42,16 +40,16 @@ def least_squares(
     the one of least norm. The leading axes of `X`, `y` and `sample_weight (..., m)` broadcast.
     """
     model = LinearRegression(
-        fit_intercept=validation.choice("fit_intercept", fit_intercept, True, False),
-        alpha=validation.number("alpha", alpha),
-        solver=validation.choice("solver", solver, "normal", "gradient"),
+        fit_intercept=fit_intercept,
+        alpha=alpha,
+        solver=solver,
         learning_rate=learning_rate,
         momentum=momentum,
         max_iter=max_iter,
         tol=tol,
-    )
+    )._checked()
     with computing(fitting=True, X=X, y=y, sample_weight=sample_weight) as backend:
-        problems = Problems.of(backend, X, y, sample_weight, bool(fit_intercept), model.alpha)
+        problems = Problems.of(backend, X, y, sample_weight, model.fit_intercept, model.alpha)
         n = problems.size[1]
         if alpha or solver == "gradient":  # these need a matrix of n by n
             Terms(n).check_size()
@@ -91,14 +89,14 @@ def _solve(problems: Problems, model: LinearRegression, table: np.ndarray) -> No
 
 
 def _descend(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
-    options = model._options()
+    options = model._descent_options()
     system = Standardised.unpacked(np.array(problems.map(described)), problems.size[1])
     # The factors take no part in a step. They bound the excess loss and pick the least norm.
     careful: list[tuple[np.ndarray, Factors]] = []
     factorised(problems, np.flatnonzero(system.rank < 0), lambda *found: careful.append(found))
     for index, factors in careful:
-        for whole, part in zip(system, factors.standardised(), strict=True):
-            whole[index] = part
+        for field, part in zip(system, factors.standardised(), strict=True):
+            field[index] = part
     w, level = descend(problems.backend, system, options)
     coef = w * system.unit
     for index, factors in careful:

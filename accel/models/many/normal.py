@@ -7,7 +7,7 @@ import numpy as np
 
 from accel.backends import Array, Backend
 from accel.models.many.problems import centred
-from accel.numerics.regression import EPS
+from accel.numerics.rank import resolution
 
 # The normal equation loses as many digits as this estimate of the condition number has.
 _WELL_CONDITIONED = 1e4
@@ -25,7 +25,7 @@ class Standardised(NamedTuple):
     unit: Array
     means: Array  # of the inputs, then of y
     spread: Array  # of y
-    flatness: Array  # the trace of the Hessian's pseudo-inverse
+    trace_inv_hessian: Array  # the trace of the Hessian's pseudo-inverse
     rank: Array  # -1 where the Gram matrix cannot be trusted
 
     @classmethod
@@ -51,7 +51,7 @@ def _standardised(
         backend.arange(n, "int32")[:, None] == backend.arange(n, "int32"), "float64"
     )
     variance, level = xp.linalg.diagonal(moments)[:, :-1], xp.abs(means[:, :-1])
-    varies = variance > (2 * EPS * level) ** 2
+    varies = variance > resolution(level) ** 2
     hessian = moments[:, :-1, :-1] + eye * (alpha / weight)
     unit = xp.where(varies, xp.linalg.diagonal(hessian), math.inf) ** -0.5
     hessian = hessian * (unit[:, :, None] * unit[:, None, :])
@@ -61,11 +61,11 @@ def _standardised(
     finite = xp.isfinite(xp.sum(xp.linalg.diagonal(moments), axis=1) + xp.sum(unit, axis=1))
     lifted = hessian + eye * xp.where(varies, xp.full_like(unit, _LIFT), 1.0)[:, None, :]
     inverse = xp.linalg.inv(xp.where(finite[:, None, None], lifted, eye))
-    flatness = xp.sum(xp.abs(xp.linalg.diagonal(inverse)), axis=1)
+    trace_inv_hessian = xp.sum(xp.abs(xp.linalg.diagonal(inverse)), axis=1)
     in_range = xp.all(xp.where(varies, variance > _TINY**2, level > _TINY), axis=1)
-    sound = finite & in_range & (flatness < _WELL_CONDITIONED + 10 * n)
+    sound = finite & in_range & (trace_inv_hessian < _WELL_CONDITIONED + 10 * n)
     rank = xp.where(sound, xp.sum(backend.astype(varies, "float64"), axis=1), -1.0)
-    return Standardised(hessian, cross, unit, means, spread, flatness, rank), inverse
+    return Standardised(hessian, cross, unit, means, spread, trace_inv_hessian, rank), inverse
 
 
 def solved(backend: Backend, intercept: bool, *block: Array) -> Array:

@@ -5,13 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from accel.backends import Array, Backend
-from accel.backends.base import spans_of
+from accel.backends import Array, Backend, linalg, spans_of
 from accel.backends.threads import share_out
 from accel.models.many.normal import Standardised
 from accel.models.many.problems import Problems, centred
-from accel.numerics.factor import explains_target
-from accel.numerics.regression import EPS
+from accel.numerics.rank import (
+    EPS,
+    Explained,
+    kept_directions,
+    null_noise,
+    precision_of,
+    resolution,
+)
 
 _NUMBERS_AT_ONCE = 1 << 23
 _NUMBERS_FOR_A_THREAD = 1 << 15
@@ -31,7 +36,7 @@ def _triangle(backend: Backend, intercept: bool, X: Array, y: Array, *rest: Arra
     if intercept:  # take out what rounding left of the means
         drift = Z @ share[:, :, None]
         Z, means = Z - drift, means + drift[:, :, 0]
-    triangle = backend.triangles((Z * xp.sqrt(share)[:, None, :]).mT)
+    triangle = linalg.triangles(backend, (Z * xp.sqrt(share)[:, None, :]).mT)
     below = xp.stack([means, xp.broadcast_to(alpha / total, means.shape)], axis=1)
     return xp.concat([triangle, below], axis=1)
 
@@ -45,7 +50,7 @@ class Factors:
         R, b, self.means = table[:, :-2, :-1], table[:, :-2, -1], table[:, -2]
         self.spread = np.hypot.reduce(b, axis=1, initial=0)
         scale, level = np.hypot.reduce(R, axis=1, initial=0), np.abs(self.means[:, :-1])
-        varies = scale > 2 * EPS * level
+        varies = scale > resolution(level)
         if problems.alpha:
             ridge = np.sqrt(table[:, -1, :1])
             R = np.concatenate((R, ridge[:, :, None] * np.eye(n)), axis=1)
@@ -55,18 +60,11 @@ class Factors:
         cutoff = EPS * max(8 * np.sqrt(n), np.sqrt(m)) * singular[:, :1]
         kept, parts = singular > cutoff, (b[:, None, :] @ left)[:, 0]
         if not problems.alpha:
-            # A dependency that holds as nearly as the inputs' own rounding allows is exact.
-            single = problems.backend.dtype_of(problems.data[0]) == "float32"
-            precision = float(np.finfo("float32").eps) if single else EPS
-            noise = precision * np.hypot(1, level * self.unit)
-            rounding = np.linalg.norm(right * noise[:, None, :], axis=2)
-            doubtful = kept & (singular <= np.minimum(rounding, 1e-4))
-            if doubtful.any():  # unless what is left of it explains the target
-                size = np.where(self.spread > 0, self.spread, 1)[:, None]
-                floor = precision**2 * (1 + (self.means[:, -1:] / size) ** 2)
-                floor = floor + (EPS / np.where(kept, singular, 1)) ** 2
-                dof = m - problems.intercept - kept.sum(axis=1, keepdims=True)
-                kept &= ~doubtful | explains_target(parts * kept / size, np.ones(1), dof, floor)
+            precision = precision_of(problems.backend.dtype_of(problems.data[0]))
+            noise, dof = precision * np.hypot(1, level * self.unit), m - problems.intercept
+            norm, y_mean = self.spread[:, None], self.means[:, -1:]
+            explained = Explained(parts[:, None], norm, y_mean, dof, precision)
+            kept = kept_directions(singular, right, cutoff, noise, explained)
         first = np.argsort(~kept, axis=1, kind="stable")
         self.kept, self.singular, self.parts = (
             np.take_along_axis(x, first, axis=1) for x in (kept, singular * kept, parts)
@@ -81,7 +79,7 @@ class Factors:
         dependent = varies & (self.rank < varies.sum(axis=1))[:, None]
         if self.axes.shape[1] == self.axes.shape[2]:  # else too few rows to show the null space
             share = np.linalg.norm(self.axes * ~self.kept[:, None, :], axis=2)
-            dependent &= share > np.minimum(1e3 * EPS * self.inverse.max(axis=1), 1e-9)[:, None]
+            dependent &= share > null_noise(self.inverse.max(axis=1))[:, None]
         largest = np.max(self.unit, axis=1, where=dependent, initial=0, keepdims=True)
         self.dependent = dependent
         self.metric = np.where(dependent, self.unit / np.where(largest > 0, largest, 1), 1)
@@ -103,9 +101,12 @@ class Factors:
 
     def standardised(self) -> Standardised:
         root = self.axes * self.singular[:, None, :]
-        cross, flatness = (root @ self.parts[:, :, None])[:, :, 0], (self.inverse**2).sum(axis=1)
+        cross, trace_inv_hessian = (
+            (root @ self.parts[:, :, None])[:, :, 0],
+            (self.inverse**2).sum(axis=1),
+        )
         return Standardised(
-            root @ root.mT, cross, self.unit, self.means, self.spread, flatness, self.rank
+            root @ root.mT, cross, self.unit, self.means, self.spread, trace_inv_hessian, self.rank
         )
 
 
@@ -124,7 +125,7 @@ def factorised(
     for span in spans_of(len(index), max(1, _NUMBERS_AT_ONCE // each)) if len(index) else ():
         picked = problems.picked(index[span])
         table = picked.map(_triangle)
-        for k in np.flatnonzero(~np.isfinite(table).all(axis=(1, 2)))[:1]:
-            picked.explain_non_finite(int(k))
+        if not (finite := np.isfinite(table).all(axis=(1, 2))).all():
+            picked.explain_non_finite(int(finite.argmin()))
         pieces = spans_of(len(table), max(1, _NUMBERS_FOR_A_THREAD // table[0].size))
         share_out(partial(factor, index[span], table), pieces)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, BlockFunction, on_host, to_numpy
+from accel.backends import Array, Backend, BlockFunction, linalg, on_host, to_numpy
 from accel.core import validation
 
 
@@ -63,11 +63,16 @@ class Problems:
     def map(self, fn: BlockFunction) -> np.ndarray:
         """`fn(backend, intercept, X, y, [weights,] alpha)` for every problem, on the host."""
         backend, (m, n) = self.backend, self.size
-        # A GPU must hold all of a block's temporaries, where a cache need only hold the largest.
-        copies = 4 if backend.is_gpu else len(self.data) - 1
-        rows = backend.block_rows(8 * (n + 2) * (copies * m + n))
-        alpha = backend.asarray(self.alpha, "float64")
-        result = backend.map_factorising(fn, self.intercept, self.data, [alpha], rows=rows)
+        column_bytes = 8 * (n + 2)
+        result = linalg.map_matrices(
+            backend,
+            fn,
+            self.intercept,
+            self.data,
+            np.array(self.alpha, "float64"),
+            largest_bytes=column_bytes * ((len(self.data) - 1) * m + n),
+            total_bytes=column_bytes * (4 * m + n),
+        )
         return backend.to_numpy(result)
 
     def explain_non_finite(self, k: int) -> NoReturn:
@@ -75,7 +80,8 @@ class Problems:
         where = np.unravel_index(self.places[k], self.shape)
         for name, x in zip("Xy", self.data, strict=False):
             values = to_numpy(x[k, ...])
-            for place in np.argwhere(~np.isfinite(values))[:1]:
+            if not np.isfinite(values).all():
+                place = np.argwhere(~np.isfinite(values))[0]
                 what = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
                 raise InputError(
                     f"{name} contains {what} at {_subscript(*where, *place)}; need finite numbers: "
@@ -98,7 +104,8 @@ def _checked(weights: Any) -> np.ndarray:
             f"sample_weight{_subscript(*place)} is {weights[tuple(place)]}; "
             "need a finite number, 0 or more"
         )
-    for place in np.argwhere(~weights.any(axis=-1))[:1]:
+    if not (used := weights.any(axis=-1)).all():
+        place = np.argwhere(~used)[0]
         which = _subscript(*place) if place.size else ""
         raise InputError(f"sample_weight{which} is zero for every row; need one above zero")
     return weights
@@ -135,7 +142,9 @@ def centred(
     xp, (count, m, n) = backend.xp, X.shape
     y = backend.astype(y, "float64")
     rest = y[:, None, :], backend.full((count, 1, m), 1, "float64")
-    Z = backend.packed(xp.concat([backend.astype(X, "float64").mT, *rest], axis=1), "float64")
+    Z = backend.astype(
+        xp.concat([backend.astype(X, "float64").mT, *rest], axis=1), "float64", contiguous=True
+    )
     if not intercept:
         return Z, backend.full((count, n + 1), 0, "float64")
     sums = Z @ (backend.full((m, 1), 1, "float64") if weights is None else weights[:, :, None])

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from accel.backends import Array, Backend
-from accel.models.mlp.network import Design, backward
-from accel.numerics.optimize.driver import epoch
+from accel.models.mlp.network import Architecture, backward
+from accel.numerics.optimize.device import epoch
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 _GROWTH = _BETA_2**-0.5
 # Steps between two tidyings: too few for what was kept at one to decay into a denormal number.
-_LAP = 256
+_RESCALE_EVERY = 256
 _TINY = 1e-12
 
 
@@ -26,23 +26,28 @@ class Adam:
     def __init__(
         self,
         backend: Backend,
-        design: Design,
+        architecture: Architecture,
         layers: Sequence[np.ndarray],
         data: Sequence[Array | None],
         batch_size: int,
     ) -> None:
-        self.backend, self.design, self.data, self.batch_size = backend, design, data, batch_size
+        self.backend, self.architecture, self.data, self.batch_size = (
+            backend,
+            architecture,
+            data,
+            batch_size,
+        )
         self.dtype = backend.dtype_of(data[0])
         self.state = tuple(
             tuple(backend.asarray(x, self.dtype) for x in (w, 0 * w, 0 * w + _EPSILON**2))
             for w in layers
         )
-        self.steps = self.in_lap = 0
+        self.steps = self.since_rescale = 0
 
     @property
-    def layers(self) -> list[Array]:
+    def layers(self) -> tuple[Array, ...]:
         """The arrays themselves, which later steps may overwrite."""
-        return [weights for weights, _, _ in self.state]
+        return tuple(weights for weights, _, _ in self.state)
 
     def run(self, order: np.ndarray, rates: np.ndarray, penalty: float) -> float:
         """Step through the rows in `order`, at one of `rates` for each batch, and sum their losses.
@@ -50,13 +55,13 @@ class Adam:
         The objective is the mean loss plus `penalty / 2` times the squared weights.
         """
         backend, batch, total = self.backend, self.batch_size, 0.0
-        for start in range(0, len(rates), _LAP):
-            rate = rates[start : start + _LAP]
-            if self.in_lap + len(rate) > _LAP:
-                shrink = backend.asarray(_GROWTH**-self.in_lap, self.dtype)
-                self.state, self.in_lap = backend.jit(_tidy, None)(self.state, shrink), 0
+        for start in range(0, len(rates), _RESCALE_EVERY):
+            rate = rates[start : start + _RESCALE_EVERY]
+            if self.since_rescale + len(rate) > _RESCALE_EVERY:
+                shrink = backend.asarray(_GROWTH**-self.since_rescale, self.dtype)
+                self.state, self.since_rescale = backend.jit(_rescale, None)(self.state, shrink), 0
             k = np.arange(1, len(rate) + 1)
-            unit, t = _GROWTH ** (self.in_lap + k), self.steps + k
+            unit, t = _GROWTH ** (self.since_rescale + k), self.steps + k
             # Our moments are sums; these factors make them Adam's unbiased means.
             rate = (
                 rate * (1 - _BETA_1) / (1 - _BETA_1**t) * np.sqrt((1 - _BETA_2**t) / (1 - _BETA_2))
@@ -66,24 +71,30 @@ class Adam:
             (self.state, _), loss = epoch(
                 backend,
                 _step,
-                self.design,
+                self.architecture,
                 (self.state, backend.full((1,), 0, "int32")),
-                order[start * batch : (start + _LAP) * batch],
+                order[start * batch : (start + _RESCALE_EVERY) * batch],
                 batch,
                 self.data,
                 table,
             )
-            total, self.steps, self.in_lap = total + loss, self.steps + len(k), self.in_lap + len(k)
+            total, self.steps, self.since_rescale = (
+                total + loss,
+                self.steps + len(k),
+                self.since_rescale + len(k),
+            )
         return total
 
 
-def _step(backend: Backend, design: Design, state: Any, batch: Any, table: Array) -> Any:
+def _step(
+    backend: Backend, architecture: Architecture, state: Any, batch: Any, table: Array
+) -> Any:
     xp, (triples, done), (Z, Y, shares) = backend.xp, state, batch
     row = backend.take_rows(table, done)
     factor, carried, penalty, rate = (row[0, k] for k in range(4))
     layers = [weights for weights, _, _ in triples]
     factor = factor if shares is None else factor * shares
-    losses, gradients = backward(backend, design, layers, Z, Y, factor)
+    losses, gradients = backward(backend, architecture, layers, Z, Y, factor)
     updated = tuple(  # biases, the vectors, go unpenalised
         backend.update(_update, (w, m, v), g, carried, penalty * (w.ndim - 1), rate)
         for (w, m, v), g in zip(triples, gradients, strict=True)
@@ -113,7 +124,7 @@ def _update(
     return weights, first, second
 
 
-def _tidy(backend: Backend, _: None, triples: Any, shrink: Array) -> Any:
+def _rescale(backend: Backend, _: None, triples: Any, shrink: Array) -> Any:
     """Bring the moments back to plain units, and round to zero what is on its way there.
 
     The floor under the second moment does the work of Adam's epsilon.

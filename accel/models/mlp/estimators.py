@@ -2,26 +2,26 @@
 
 import math
 import numbers
-from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing, to_numpy
-from accel.core import validation
-from accel.core.rows import Rows, require_in_memory, require_two_classes, training_rows
+from accel.backends import Array, Backend, to_numpy
+from accel.core import options
+from accel.core.rows import ArrayRows, Rows
 from accel.core.state import Saved, State
-from accel.estimator.base import Estimator, Regressor
-from accel.models.mlp.network import Design, Network, float_type, initial_layers
-from accel.models.mlp.scaling import input_scaling, target_scaling, unscaled
-from accel.models.mlp.training import Options, Trained, hold_out, train
-from accel.numerics.columns import uploaded
-from accel.numerics.softmax import LogitClassifier, logit_count
+from accel.estimator.base import Estimator
+from accel.estimator.classifier import LogitClassifier
+from accel.estimator.regressor import Regressor
+from accel.models.mlp.network import Architecture, Network, float_type, initial_layers
+from accel.models.mlp.scaling import standardisers, unscaled
+from accel.models.mlp.training import TrainingOptions, hold_out, train
+from accel.numerics.softmax import logit_count
 
-_MOST_WEIGHTS = 1 << 28
+_MAX_WEIGHTS = 1 << 28
 
 
 class _MLP(Estimator):
@@ -33,9 +33,22 @@ class _MLP(Estimator):
     n_iter_: int
     best_iter_: int
     converged_: bool
-    _target: str
     _network: Network
-    _flat: bool
+
+    _finds_non_finite = True
+    _checks: ClassVar = {
+        "activation": options.one_of("relu", "tanh"),
+        "alpha": options.optional(options.number),
+        "batch_size": options.or_auto(options.integer),
+        "learning_rate": options.one_of("decaying", "constant"),
+        "learning_rate_init": options.optional(options.positive),
+        "max_iter": options.optional(options.integer),
+        "tol": options.number,
+        "n_iter_no_change": options.integer,
+        "early_stopping": options.boolean,
+        "validation_fraction": partial(options.number, above=True, below=1),
+        "progress": options.boolean,
+    }
 
     def __init__(
         self,
@@ -68,67 +81,46 @@ class _MLP(Estimator):
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train from new random weights on `X` of shape `(samples, features)`."""
-        validation.choice("activation", self.activation, "relu", "tanh")
-        with training_rows(X, y, sample_weight, self._target) as rows:
-            require_in_memory(rows, type(self).__name__)
-            require_two_classes(rows)
-            rng = validation.generator(self.random_state)
-            split = self._split(rows, rng)
-            with uploaded(rows) if rows.backend.is_gpu else nullcontext(rows) as kept:
-                network, trained = self._train(kept, split, rng)
-            self._set_fitted(
-                rows.width,
-                rows.names,
-                **_readable(network, rows.backend.export),
-                loss_curve_=trained.losses,
-                validation_loss_curve_=trained.held_out_losses or None,
-                n_iter_=len(trained.losses),
-                best_iter_=trained.best_iter,
-                converged_=trained.converged,
-                _network=network,
-                _flat=rows.flat,
-                **{} if rows.classes is None else {"classes_": rows.classes},
-            )
-        return self
+    def _fit(self, rows: Rows) -> dict[str, Any]:
+        rows = rows.in_memory(type(self).__name__).for_many_passes()
+        backend, rng = rows.backend, options.generator(self.random_state)
+        split, (inputs, targets) = self._split(rows, rng), standardisers(rows)
+        kept, dtype = np.flatnonzero(inputs.scaling.unit), float_type(backend, rows.dtype)
+        classes = rows.targets if targets is None else 0
+        sizes = self._sizes(len(kept), logit_count(classes) or rows.targets)
 
-    def _state(self) -> dict[str, Any]:
-        return {"network": self._network.to_state(), "one_target": self._flat}
-
-    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
-        one_target = state.value("one_target", bool)
-        if one_target or "classes" in state.sizes:
-            state.size("outputs", logit_count(state.sizes.get("classes", 1)))
-        network = Network.from_state(state.section("network"))
-        return {"_network": network, "_flat": one_target} | _readable(network, np.asarray)
-
-    def _split(self, rows: Rows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
-        used = np.arange(rows.count()) if rows.weights is None else np.flatnonzero(rows.weights)
-        labels = None if rows.classes is None else to_numpy(rows.Y).astype("intp")
-        if labels is not None and not np.ptp(labels[used]):
-            raise InputError("only 1 class has any weight; a classifier needs two or more")
-        if not validation.choice("early_stopping", self.early_stopping, False, True):
-            return used, None
-        share = validation.number(
-            "validation_fraction", self.validation_fraction, above=True, below=1
-        )
-        return hold_out(used, labels, share, rng)
-
-    def _train(self, rows: Rows, split: Any, rng: np.random.Generator) -> tuple[Network, Trained]:
-        backend, classes = rows.backend, 0 if rows.classes is None else rows.targets
-        inputs, targets = input_scaling(rows), None if classes else target_scaling(rows)
-        kept, dtype = np.flatnonzero(inputs.scale), float_type(backend, rows.dtype)
-        sizes = self._sizes(len(kept), 1 if classes == 2 else rows.targets)
-        options = self._options(sizes)
         Z = inputs.applied(backend, rows.X, dtype, kept)
         if targets is None:
             Y = backend.asarray(rows.Y)
         else:
             Y = targets.applied(backend, rows.Y, dtype, np.arange(rows.targets))
-        design, layers = Design(self.activation, classes), initial_layers(sizes, rng)
-        trained = train(backend, design, layers, (Z, Y), rows.weights, split, options, rng)
-        return unscaled(self.activation, trained.layers, inputs, targets), trained
+        architecture, layers = Architecture(self.activation, classes), initial_layers(sizes, rng)
+        result, stopping = train(
+            backend, architecture, layers, (Z, Y), rows.weights, split, self._options(sizes), rng
+        )
+        result.warn()
+        network = unscaled(self.activation, result.x, inputs, targets)
+        return {"_network": network} | _readable(network) | result.attributes() | stopping
+
+    def _state(self) -> dict[str, Any]:
+        return {"network": self._network.to_state()}
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        if state.value("one_target", bool) or "classes" in state.sizes:
+            state.size("outputs", logit_count(state.sizes.get("classes", 1)))
+        network = Network.from_state(state.section("network"))
+        return {"_network": network} | _readable(network)
+
+    def _split(
+        self, rows: ArrayRows, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        used = np.arange(rows.count()) if rows.weights is None else np.flatnonzero(rows.weights)
+        labels = None if rows.classes is None else to_numpy(rows.Y).astype("intp")
+        if labels is not None and not np.ptp(labels[used]):
+            raise InputError("only 1 class has any weight; a classifier needs two or more")
+        if not self.early_stopping:
+            return used, None
+        return hold_out(used, labels, self.validation_fraction, rng)
 
     def _sizes(self, inputs: int, outputs: int) -> list[int]:
         hidden = self.hidden_layer_sizes
@@ -139,40 +131,33 @@ class _MLP(Estimator):
                 "more, for each hidden layer"
             )
         sizes = [inputs, *map(int, hidden), outputs]
-        if (weights := sum(a * b for a, b in pairwise(sizes))) > _MOST_WEIGHTS:
+        if (weights := sum(a * b for a, b in pairwise(sizes))) > _MAX_WEIGHTS:
             raise InputError(
                 f"hidden_layer_sizes={self.hidden_layer_sizes!r} makes {weights:,} weights; the "
-                f"limit is {_MOST_WEIGHTS:,}"
+                f"limit is {_MAX_WEIGHTS:,}"
             )
         return sizes
 
-    def _options(self, sizes: list[int]) -> Options:
-        alpha, batch, rate = self.alpha, self.batch_size, self.learning_rate_init
-        schedule = validation.choice("learning_rate", self.learning_rate, "decaying", "constant")
+    def _options(self, sizes: list[int]) -> TrainingOptions:
         # Adam moves every weight by about the rate, and a wide layer adds up many such moves.
-        rate = min(0.01, 0.1 / math.sqrt(max(sizes[:-1]))) if rate is None else rate
-        return Options(
-            alpha=None if alpha is None else validation.number("alpha", alpha),
-            batch_size=200 if str(batch) == "auto" else validation.whole("batch_size", batch),
-            decaying=schedule == "decaying",
-            rate=validation.number("learning_rate_init", rate, above=True),
-            max_iter=None if self.max_iter is None else validation.whole("max_iter", self.max_iter),
-            tol=validation.number("tol", self.tol),
-            patience=validation.whole("n_iter_no_change", self.n_iter_no_change),
-            progress=bool(validation.choice("progress", self.progress, False, True)),
-            doubted=self.learning_rate_init is not None or len(sizes) == 2,
+        rate = self.learning_rate_init or min(0.01, 0.1 / math.sqrt(max(sizes[:-1])))
+        return TrainingOptions(
+            alpha=self.alpha,
+            batch_size=200 if isinstance(self.batch_size, str) else self.batch_size,
+            decaying=self.learning_rate == "decaying",
+            rate=rate,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            patience=self.n_iter_no_change,
+            progress=self.progress,
+            verify=self.learning_rate_init is not None or len(sizes) == 2,
         )
 
-    def _outputs(self, backend: Backend, X: Any) -> Array:
-        X = self._query(backend, X)
-        return self._network.predict(backend, X)
 
-
-def _readable(network: Network, export: Callable[[np.ndarray], Array]) -> dict[str, Any]:
+def _readable(network: Network) -> dict[str, Any]:
     """The fitted attributes that show a network in the caller's units."""
     layers = list(network.layers)
     layers[1] = layers[1] - network.centre @ layers[0]
-    layers = [export(layer.copy()) for layer in layers]
     return {
         "coefs_": tuple(layers[::2]),
         "intercepts_": tuple(layers[1::2]),
@@ -203,13 +188,8 @@ class MLPRegressor(_MLP, Regressor):
     `best_iter_` (the epoch whose weights were kept) and `converged_`.
     """
 
-    _target = "numbers"
-
-    def predict(self, X: Any) -> Array:
-        """The fitted value of each row: float32 for inputs that it holds exactly, else float64."""
-        with computing(X=X) as backend:
-            predicted = self._outputs(backend, X)
-            return predicted[:, 0] if self._flat else predicted
+    def _predict(self, backend: Backend, X: Array) -> Array:
+        return self._network.predict(backend, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -223,7 +203,5 @@ class MLPClassifier(_MLP, LogitClassifier):
     Takes the options of `MLPRegressor`, and has its attributes and `classes_`.
     """
 
-    _target = "labels"
-
-    def _logits(self, backend: Backend, X: Any) -> Array:
-        return self._outputs(backend, X)
+    def _logits(self, backend: Backend, X: Array) -> Array:
+        return self._network.predict(backend, X)

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel.backends import Array, Backend
-from accel.core.rows import one_hot
+from accel.core.labels import one_hot
 from accel.core.state import State
 from accel.estimator.base import map_rows
+from accel.numerics.scaling import Scaling
 from accel.numerics.softmax import cross_entropy
 
 
-class Design(NamedTuple):
+class Architecture(NamedTuple):
     activation: str
     classes: int  # 0 for regression
 
@@ -40,7 +41,7 @@ def _hidden(backend: Backend, activation: str, layers: Sequence[Array], Z: Array
     """What each layer is fed."""
     fed = [Z]
     for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
-        summed = backend.product(fed[-1], weights)
+        summed = backend.matmul(fed[-1], weights)
         summed += biases
         fed.append(
             backend.xp.tanh(summed) if activation == "tanh" else backend.xp.maximum(summed, 0.0)
@@ -49,36 +50,45 @@ def _hidden(backend: Backend, activation: str, layers: Sequence[Array], Z: Array
 
 
 def _errors(
-    backend: Backend, design: Design, layers: Sequence[Array], last: Array, Y: Array
+    backend: Backend, architecture: Architecture, layers: Sequence[Array], last: Array, Y: Array
 ) -> tuple[Array, Array]:
     """Each row's loss, and its gradient in the outputs, with rows as columns."""
-    outputs = backend.packed(backend.product(last, layers[-2]).T, backend.dtype_of(last))
+    outputs = backend.astype(
+        backend.matmul(last, layers[-2]).T, backend.dtype_of(last), contiguous=True
+    )
     outputs += layers[-1][:, None]
-    if design.classes:
-        return cross_entropy(backend, outputs, one_hot(backend, Y, design.classes).T)
+    if architecture.classes:
+        return cross_entropy(backend, outputs, one_hot(backend, Y, architecture.classes).T)
     outputs -= Y.T
     return backend.xp.sum(outputs * outputs, axis=0) / 2, outputs
 
 
-def row_losses(backend: Backend, design: Design, Z: Array, Y: Array, *layers: Array) -> Array:
+def row_losses(
+    backend: Backend, architecture: Architecture, Z: Array, Y: Array, layers: Sequence[Array]
+) -> Array:
     """The cross-entropy, or half the squared error summed over the targets."""
-    last = _hidden(backend, design.activation, layers, Z)[-1]
-    return _errors(backend, design, layers, last, Y)[0]
+    last = _hidden(backend, architecture.activation, layers, Z)[-1]
+    return _errors(backend, architecture, layers, last, Y)[0]
 
 
 def backward(
-    backend: Backend, design: Design, layers: Sequence[Array], Z: Array, Y: Array, factor: Array
+    backend: Backend,
+    architecture: Architecture,
+    layers: Sequence[Array],
+    Z: Array,
+    Y: Array,
+    factor: Array,
 ) -> tuple[Array, list[Array]]:
     """The rows' losses, and the gradient of `sum(factor * losses)` in each of `layers`."""
-    xp, fed = backend.xp, _hidden(backend, design.activation, layers, Z)
-    losses, errors = _errors(backend, design, layers, fed[-1], Y)
+    xp, fed = backend.xp, _hidden(backend, architecture.activation, layers, Z)
+    losses, errors = _errors(backend, architecture, layers, fed[-1], Y)
     errors *= factor
     delta, gradients = errors.T, []
     for k in reversed(range(len(fed))):
-        gradients += [xp.sum(delta, axis=0), backend.product(fed[k].T, delta)]
+        gradients += [xp.sum(delta, axis=0), backend.matmul(fed[k].T, delta)]
         if k:  # nothing needs the gradient in the inputs
-            delta = backend.product(delta, layers[2 * k].T)
-            if design.activation == "tanh":
+            delta = backend.matmul(delta, layers[2 * k].T)
+            if architecture.activation == "tanh":
                 delta *= 1 - fed[k] * fed[k]
             else:
                 delta *= backend.astype(fed[k] > 0, backend.dtype_of(delta))
@@ -123,12 +133,17 @@ class Network:
 
     def predict(self, backend: Backend, X: Array) -> Array:
         dtype = float_type(backend, backend.dtype_of(X))
-        centre, layers = self.centre.astype(dtype), list(self.layers)
-        layers[1] = layers[1] + (centre - self.centre) @ layers[0]  # what rounding took from it
         tails = None if self.tails is None else self.tails.astype(dtype)
-        consts = [centre, tails, *(layer.astype(dtype) for layer in layers)]
-        row_bytes = dtype.itemsize * (len(centre) + sum(len(biases) for biases in layers[1::2]))
+        layers = tuple(layer.astype(dtype) for layer in self.layers)
+        consts = _Consts(Scaling(self.centre).astype(dtype), tails, layers)
+        row_bytes = dtype.itemsize * (X.shape[1] + sum(len(biases) for biases in layers[1::2]))
         return map_rows(backend, _outputs, self.activation, X, consts, row_bytes=row_bytes)
+
+
+class _Consts(NamedTuple):
+    centring: Scaling
+    tails: Array | None
+    layers: tuple[Array, ...]
 
 
 def drawn_in(backend: Backend, Z: Array, tails: Array | None) -> Array:
@@ -139,9 +154,9 @@ def drawn_in(backend: Backend, Z: Array, tails: Array | None) -> Array:
     return inner + (Z - inner) * tails[1, :]
 
 
-def _outputs(backend: Backend, activation: str, X: Array, centre: Array, *consts: Any) -> Array:
-    tails, *layers = consts
-    Z = drawn_in(backend, backend.shifted(X, centre), tails)
+def _outputs(backend: Backend, activation: str, X: Array, consts: _Consts) -> Array:
+    centring, tails, layers = consts
+    Z = drawn_in(backend, centring.apply(backend, X), tails)
     outputs = _hidden(backend, activation, layers, Z)[-1] @ layers[-2] + layers[-1]
     # An activation can swallow an infinity, and the row would get an answer that looks sound.
-    return outputs + (Z @ backend.xp.zeros_like(centre))[:, None]
+    return outputs + (Z @ backend.xp.zeros_like(centring.centre))[:, None]

@@ -17,7 +17,7 @@ from accel.core.frames import (
     refuse_times,
 )
 
-MOST_BINS = 100_000
+MAX_BINS = 100_000
 Words = dict[int, list[str]]  # for each column of text, its categories; the code is the place
 
 
@@ -57,14 +57,14 @@ def binned_columns(
 
 
 def _count_or_edges(bins: Any) -> int | np.ndarray:
-    if isinstance(bins, numbers.Integral) and 2 <= int(bins) <= MOST_BINS:
+    if isinstance(bins, numbers.Integral) and 2 <= int(bins) <= MAX_BINS:
         return int(bins)
     edges = to_numpy(bins)
     listed = edges.ndim == 1 and edges.dtype.kind in "iuf" and len(edges) > 2
     if listed and (edges[1:] > edges[:-1]).all():
         return edges.astype("float64")
     raise InputError(
-        f"bins has {bins!r}; need a number of bins from 2 to {MOST_BINS:,}, or three or more "
+        f"bins has {bins!r}; need a number of bins from 2 to {MAX_BINS:,}, or three or more "
         "rising edges, the outer two included"
     )
 

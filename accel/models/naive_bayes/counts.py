@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Array, Backend
-from accel.core.rows import Rows
+from accel.core.rows import ArrayRows, Rows
 from accel.core.state import State
 
-MOST_COUNTS = 1 << 27  # categories and bins, times classes: 1 GiB
+MAX_COUNTS = 1 << 27  # categories and bins, times classes: 1 GiB
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def gather_counts(
 ) -> list[CountedColumn]:
     """Count each class's rows in each category and bin. The result is in column order."""
     found = dict(zip(discrete, rows.candidates(discrete), strict=True)) if discrete else {}
-    if rows.dtype == "float32" and rows.in_memory:  # so that later rows in float64 join them
+    if rows.dtype == "float32" and isinstance(rows, ArrayRows):  # so rows in float64 can join them
         found = {column: _as_written(values) for column, values in found.items()}
     for column, values in found.items():
         if np.abs(values).max(initial=0) >= 2**53:
@@ -79,18 +79,18 @@ def gather_counts(
         for column, values in sorted((found | edges).items())
     ]
     sizes = [column.size for column in blank]
-    if sum(sizes) * rows.targets > MOST_COUNTS:
+    if sum(sizes) * rows.targets > MAX_COUNTS:
         raise InputError(
             f"{sum(sizes):,} categories and bins, times {rows.targets:,} classes, exceed the "
-            f"limit of {MOST_COUNTS:,} counts; is a continuous column listed in discrete?"
+            f"limit of {MAX_COUNTS:,} counts; is a continuous column listed in discrete?"
         )
     totals = np.zeros((sum(sizes), rows.targets))
     if sum(sizes):
-        steps, consts = search_plan(blank, rows.dtype, rows.backend.float64)
+        steps, slots = search_plan(blank, rows.dtype, rows.backend.float64)
         (totals,) = rows.total(
             _block_counts,
             steps,
-            consts,
+            slots,
             row_bytes=40 * len(blank) + 4 * rows.targets,
             min_rows=max(256, totals.size // len(blank)),  # or the sums would outweigh the rows
         )
@@ -105,11 +105,20 @@ def _with_counts(column: CountedColumn, counts: np.ndarray) -> CountedColumn:
     return replace(column, values=column.values[seen], counts=counts[:, seen])
 
 
+class Slots(NamedTuple):
+    """All categories and bins, laid end to end."""
+
+    columns: Array
+    first: Array  # each column's first slot, and its last
+    last: Array
+    low: Array  # the lowest value that each slot takes, and the highest
+    high: Array
+
+
 def search_plan(
     counted: Sequence[CountedColumn], input_type: np.dtype, widest: np.dtype
-) -> tuple[int, list[np.ndarray]]:
-    """The spec and constants of `_slots`. All categories and bins are laid end to end as slots,
-    each with the lowest and the highest value that it takes."""
+) -> tuple[int, Slots]:
+    """The steps of bisection that `_slots` needs, and its table."""
     counted = [column for column in counted if column.size]
     low, high = zip(*(_bounds(column, input_type) for column in counted), strict=True)
     sizes = np.array([column.size for column in counted])
@@ -117,11 +126,13 @@ def search_plan(
     bounds = [np.concatenate(low), np.concatenate(high)]
     if widest == "float32" and input_type.kind in "iu":  # float32 would merge large neighbours
         limits = np.iinfo(input_type if input_type.itemsize == 4 else "int32")
-        whole = np.ceil(bounds[0]), np.floor(bounds[1])
-        bounds = [np.clip(bound, limits.min, limits.max).astype(limits.dtype) for bound in whole]
+        integers = np.ceil(bounds[0]), np.floor(bounds[1])
+        bounds = [np.clip(bound, limits.min, limits.max).astype(limits.dtype) for bound in integers]
     else:
         bounds = [bound.astype(widest) for bound in bounds]
-    return int(sizes.max() - 1).bit_length(), [*(np.array(x, "int32") for x in places), *bounds]
+    return int(sizes.max() - 1).bit_length(), Slots(
+        *(np.array(x, "int32") for x in places), *bounds
+    )
 
 
 def _bounds(column: CountedColumn, input_type: np.dtype) -> tuple[np.ndarray, np.ndarray]:
@@ -146,9 +157,9 @@ def _as_written(values: np.ndarray) -> np.ndarray:
     return written
 
 
-def _slots(backend: Backend, steps: int, X: Array, *consts: Array) -> Array:
+def _slots(backend: Backend, steps: int, X: Array, slots: Slots) -> Array:
     """Each value's slot, by bisection in all columns at once; one past the last if it has none."""
-    xp, (columns, first, last, low, high) = backend.xp, consts
+    xp, (columns, first, last, low, high) = backend.xp, slots
     values = backend.astype(xp.take(X, columns, axis=1), backend.dtype_of(low))
 
     def at(table: Array, index: Array) -> Array:
@@ -162,13 +173,14 @@ def _slots(backend: Backend, steps: int, X: Array, *consts: Array) -> Array:
 
 
 def _block_counts(
-    backend: Backend, steps: int, X: Array, hot: Array, weights: Array | None, *consts: Array
+    backend: Backend, steps: int, X: Array, hot: Array, weights: Array | None, table: Slots
 ) -> tuple[Array]:
-    xp, slots, classes = backend.xp, consts[-1].shape[0], hot.shape[1]
+    xp, slots, classes = backend.xp, table.low.shape[0], hot.shape[1]
     codes = backend.astype(xp.argmax(backend.astype(hot, "uint8"), axis=1), "int32")
-    cells = _slots(backend, steps, X, *consts) * classes + codes[:, None]
+    cells = _slots(backend, steps, X, table) * classes + codes[:, None]
     each = backend.full((1, 1), 1, "float64") if weights is None else weights[:, None]
-    totals = backend.scatter_add(
+    totals = backend.scatter(
+        "add",
         backend.full(((slots + 1) * classes,), 0, "float64"),
         xp.reshape(cells, (-1,)),
         xp.reshape(xp.broadcast_to(each, cells.shape), (-1,)),
@@ -182,8 +194,8 @@ def lookup_table(counted: Sequence[CountedColumn], alpha: float) -> np.ndarray:
     return np.vstack([*logs, np.zeros(len(counted[0].counts))])
 
 
-def looked_up(backend: Backend, steps: Any, X: Array, table: Array, *consts: Array) -> Array:
+def looked_up(backend: Backend, steps: int, X: Array, table: Array, places: Slots) -> Array:
     """(rows, classes): the log-likelihood of the counted columns."""
-    xp, slots = backend.xp, _slots(backend, steps, X, *consts).T
+    xp, slots = backend.xp, _slots(backend, steps, X, places).T
     logs = backend.take_rows(table, xp.reshape(slots, (-1,)))
     return xp.sum(xp.reshape(logs, (*slots.shape, table.shape[1])), axis=0)

@@ -1,28 +1,28 @@
 """`NaiveBayes`: options, fitted attributes and probabilities."""
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing, on_host, to_numpy
-from accel.core import validation
+from accel.backends import Array, Backend, on_host, to_numpy
+from accel.core import options
 from accel.core.frames import column_labels
-from accel.core.rows import Rows, training_rows
+from accel.core.rows import ArrayRows, Rows
 from accel.core.state import Saved, State
 from accel.estimator.base import map_rows
-from accel.estimator.classifier import Classifier
+from accel.estimator.classifier import IncrementalClassifier
 from accel.models.naive_bayes import columns as kinds
 from accel.models.naive_bayes import counts
 from accel.models.naive_bayes.counts import CountedColumn
 from accel.models.naive_bayes.gaussian import (
     ClassMoments,
     Gaussians,
+    Likelihood,
     gather_moments,
     gaussians_of,
-    likelihood_plan,
     log_likelihood,
 )
 from accel.numerics.softmax import softmax
@@ -30,7 +30,19 @@ from accel.numerics.softmax import softmax
 _EDGE_SAMPLE = 4096  # rows from which the edges of bins are taken
 
 
-class NaiveBayes(Classifier):
+class _Tallies(NamedTuple):
+    moments: ClassMoments
+    counted: list[CountedColumn]
+
+    def merged(self, other: "_Tallies") -> "_Tallies":
+        counted = [a.merged(b) for a, b in zip(self.counted, other.counted, strict=True)]
+        return _Tallies(self.moments.merged(other.moments), counted)
+
+    def to_state(self) -> dict[str, Any]:
+        return self.moments.to_state()  # predictions need the counts, so those are saved already
+
+
+class NaiveBayes(IncrementalClassifier):
     """Naive Bayes over Gaussian, discrete and binned columns together.
 
     NaN, None and a category that training never met are missing: the row is judged without that
@@ -56,12 +68,15 @@ class NaiveBayes(Classifier):
     var_: Annotated[Array, Saved(derived=True)]
     categories_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
     bin_edges_: Annotated[dict[int, np.ndarray], Saved(derived=True)]
-    _moments: ClassMoments | None
     _gaussians: Gaussians
     _counted: list[CountedColumn]
     _words: kinds.Words
     _prior: np.ndarray
     _alpha: float
+
+    _takes_one_class = True
+    _finds_non_finite = True
+    _checks: ClassVar = {"alpha": options.positive, "variance_floor": options.positive}
 
     def __init__(
         self,
@@ -78,72 +93,45 @@ class NaiveBayes(Classifier):
         self.alpha = alpha
         self.variance_floor = variance_floor
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to `X` of shape `(samples, features)`. A weight counts as that many rows."""
-        return self._fit(X, y, sample_weight, None, piece=False)
-
-    def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Add rows: the result is that of one `fit` on all the rows so far.
-
-        Unless the first call holds every class, it must name them all in `classes`.
-        """
-        return self._fit(X, y, sample_weight, self._classes_so_far(classes), piece=True)
-
     def predict_proba(self, X: Any) -> Array:
         """`(samples, classes)`: each class's probability."""
-        with computing(X=X) as backend:
-            return self._scores(backend, X, "probability")
+        return self._apply(self._class_scores, X, "probability")
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, which keeps probabilities too small to represent."""
-        with computing(X=X) as backend:
-            return self._scores(backend, X, "log")
+        return self._apply(self._class_scores, X, "log")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, piece: bool) -> Self:
-        floor = validation.number("variance_floor", self.variance_floor, above=True)
-        more = piece and self.__sklearn_is_fitted__()
-        X, names, words = self._encoded(X, more)
-        with training_rows(X, y, sample_weight, "labels", classes) as rows:
-            names = rows.names if names is None else names
-            if more:
-                self._check_columns(rows.width, names)
-                names = self._column_labels()
-            discrete = kinds.discrete_columns(self.discrete, rows.width, names)
-            bins = kinds.binned_columns(self.bins, discrete, rows.width, names)
-            edges = self._same_edges(discrete, bins) if more else _edges(rows, bins, piece)
-            moments = gather_moments(rows, floor)
-            counted = counts.gather_counts(rows, discrete, edges)
-            if more:
-                if self._moments is None:
-                    raise InputError("this model was saved with resumable=False; fit a new one")
-                moments = self._moments.merged(moments)
-                counted = [a.merged(b) for a, b in zip(self._counted, counted, strict=True)]
-            self._keep(rows, names, moments, counted, words, floor)
-        return self
-
-    def _encoded(self, X: Any, more: bool) -> tuple[Any, list[Any] | None, kinds.Words]:
-        """Training data with its text as codes, its column names, and the codes' meaning."""
-        known = self._words if more else {}
-        columns = kinds.text_table(X, always=bool(known))
-        if columns is None:
-            return X, None, known
-        names = by_name = column_labels(X)
-        if more:
+    def _training_input(self, X: Any, resuming: bool) -> Any:
+        """Turn text into codes, and note in `_words` what they mean."""
+        known = self._words = self._words if resuming else {}
+        if (columns := kinds.text_table(X, always=bool(known))) is None:
+            return X
+        names = column_labels(X)
+        if resuming:
             self._check_columns(len(columns), names)
-            by_name = self._column_labels()
-        discrete = kinds.discrete_columns(self.discrete, len(columns), by_name)
-        words = kinds.learn_words(columns, discrete, known)
-        for column in words.keys() - known.keys() if more else ():
-            if len(self.categories_.get(column, ())):
+            names = self._column_labels()
+        discrete = kinds.discrete_columns(self.discrete, len(columns), names)
+        self._words = kinds.learn_words(columns, discrete, known)
+        for column in self._words.keys() - known.keys():
+            if resuming and len(self.categories_.get(column, ())):
                 raise InputError(f"column {column} of X holds text, but held numbers before")
-        return kinds.as_numbers(X, columns, words, discrete), names, words
+        return kinds.as_numbers(X, columns, self._words, discrete)
+
+    def _fit(self, rows: Rows) -> dict[str, Any]:
+        tallies = self._gather(rows, None, piece=False)
+        return self._solve(rows, tallies) | {"_statistics": tallies}
+
+    def _gather(self, rows: Rows, earlier: _Tallies | None, piece: bool = True) -> _Tallies:
+        discrete = kinds.discrete_columns(self.discrete, rows.width, rows.names)
+        bins = kinds.binned_columns(self.bins, discrete, rows.width, rows.names)
+        edges = _edges(rows, bins, piece) if earlier is None else self._same_edges(discrete, bins)
+        moments = gather_moments(rows, self.variance_floor)
+        return _Tallies(moments, counts.gather_counts(rows, discrete, edges))
 
     def _same_edges(self, discrete: list[int], bins: dict[int, Any]) -> dict[int, np.ndarray]:
         edges = {c.column: c.values for c in self._counted if c.binned}
@@ -155,32 +143,20 @@ class NaiveBayes(Classifier):
             raise InputError("discrete and bins cannot change between partial_fit calls")
         return edges
 
-    def _keep(
-        self,
-        rows: Rows,
-        names: list[Any] | None,
-        moments: ClassMoments,
-        counted: list[CountedColumn],
-        words: kinds.Words,
-        floor: float,
-    ) -> None:
+    def _solve(self, rows: Rows, statistics: _Tallies) -> dict[str, Any]:
         assert rows.classes is not None
-        gaussians = gaussians_of(moments, _is_gaussian(rows.width, counted), floor)
-        prior, export = _prior(self.prior, rows.classes, moments.class_weight), rows.backend.export
-        self._set_fitted(
-            rows.width,
-            names,
-            classes_=rows.classes,
-            class_count_=export(moments.class_weight.copy()),
-            class_prior_=export(prior.copy()),
-            **_readable(gaussians, counted, words, export),
-            _moments=moments,
-            _gaussians=gaussians,
-            _counted=counted,
-            _words=words,
-            _prior=prior,
-            _alpha=validation.number("alpha", self.alpha, above=True),
-        )
+        moments, counted = statistics
+        gaussians = gaussians_of(moments, _is_gaussian(rows.width, counted), self.variance_floor)
+        prior = _prior(self.prior, rows.classes, moments.class_weight)
+        return _readable(gaussians, counted, self._words) | {
+            "class_count_": moments.class_weight,
+            "class_prior_": prior,
+            "_gaussians": gaussians,
+            "_counted": counted,
+            "_words": self._words,
+            "_prior": prior,
+            "_alpha": self.alpha,
+        }
 
     def _state(self) -> dict[str, Any]:
         return {
@@ -190,9 +166,6 @@ class NaiveBayes(Classifier):
             "class_prior": self._prior,
             "alpha": self._alpha,
         }
-
-    def _resume_state(self) -> dict[str, Any] | None:
-        return None if self._moments is None else self._moments.to_state()
 
     def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
         gaussians = Gaussians.from_state(state.section("gaussians"))
@@ -206,8 +179,8 @@ class NaiveBayes(Classifier):
                 codes is not None and np.isin(codes, range(len(categories))).all(), "column"
             )
             words[column] = categories
-        return _readable(gaussians, counted, words, np.asarray) | {
-            "_moments": resume and ClassMoments.from_state(resume),
+        return _readable(gaussians, counted, words) | {
+            "_statistics": resume and _Tallies(ClassMoments.from_state(resume), counted),
             "_gaussians": gaussians,
             "_counted": counted,
             "_words": words,
@@ -221,28 +194,28 @@ class NaiveBayes(Classifier):
         other._words = {}
         return other, self._words
 
-    def _class_scores(self, backend: Backend, X: Any) -> Array:
-        return self._scores(backend, X, "behind")
-
-    def _scores(self, backend: Backend, X: Any, form: str) -> Array:
-        self._require_fit()
+    def _query(self, backend: Backend, X: Any) -> Array:
         if (columns := kinds.text_table(X, always=bool(self._words))) is not None:
             self._check_columns(len(columns), column_labels(X))
             X = kinds.as_numbers(X, columns, self._words, list(self.categories_))
-        X = self._query(backend, X)
+        return super()._query(backend, X)
+
+    def _class_scores(self, backend: Backend, X: Array, form: str = "behind") -> Array:
         dtype, widest, classes = backend.dtype_of(X), backend.float64, len(self.classes_)
-        direct, consts = likelihood_plan(self._gaussians, widest)
-        steps, row_bytes = None, 16 * (X.shape[1] + classes * (direct + 1))
+        model = _Posterior(
+            np.log(self._prior).astype(widest), Likelihood.of(self._gaussians, widest)
+        )
+        steps, row_bytes = 0, 16 * (X.shape[1] + classes * (len(model.gaussians.direct) + 1))
         if any(column.size for column in self._counted):
-            steps, search = counts.search_plan(self._counted, dtype, widest)
-            consts += [counts.lookup_table(self._counted, self._alpha).astype(widest), *search]
+            steps, slots = counts.search_plan(self._counted, dtype, widest)
+            table = counts.lookup_table(self._counted, self._alpha).astype(widest)
+            model = model._replace(table=table, slots=slots)
             row_bytes += (40 + 8 * classes) * len(self._counted)
-        consts.insert(0, np.log(self._prior).astype(widest))
 
         def run(masked: bool) -> Array:
-            spec = (form, direct, masked, steps)
+            spec = (form, masked, steps)
             return map_rows(
-                backend, _posterior, spec, X, consts, row_bytes=row_bytes, refuse_nan=False
+                backend, _posterior, spec, X, model, row_bytes=row_bytes, refuse_nan=False
             )
 
         if not on_host(X):  # never looked at, so that the call can be traced
@@ -266,7 +239,6 @@ def _readable(
     gaussians: Gaussians,
     counted: list[CountedColumn],
     words: kinds.Words,
-    export: Callable[[np.ndarray], Array],
 ) -> dict[str, Any]:
     """The fitted attributes that describe the columns."""
     gaussian = _is_gaussian(len(gaussians.used), counted)
@@ -275,18 +247,25 @@ def _readable(
         categories[column] = np.sort(np.array(text, str)[categories[column].astype("intp")])
     return {
         "gaussian_columns_": np.flatnonzero(gaussian),
-        "theta_": export(gaussians.mean[:, gaussian]),
-        "var_": export(gaussians.variance[:, gaussian]),
+        "theta_": gaussians.mean[:, gaussian],
+        "var_": gaussians.variance[:, gaussian],
         "categories_": categories,
         "bin_edges_": {c.column: c.values.copy() for c in counted if c.binned},
     }
 
 
-def _posterior(backend: Backend, spec: Any, X: Array, log_prior: Array, *consts: Array) -> Array:
-    form, direct, masked, steps = spec
-    scores = log_likelihood(backend, (direct, masked), X, *consts[:8]) + log_prior
-    if steps is not None:
-        scores += counts.looked_up(backend, steps, X, *consts[8:])
+class _Posterior(NamedTuple):
+    log_prior: Array
+    gaussians: Likelihood
+    table: Array = None  # these two are for the counted columns, if there are any
+    slots: counts.Slots | None = None
+
+
+def _posterior(backend: Backend, spec: tuple[str, bool, int], X: Array, model: _Posterior) -> Array:
+    form, masked, steps = spec
+    scores = log_likelihood(backend, masked, X, model.gaussians) + model.log_prior
+    if model.slots is not None:
+        scores += counts.looked_up(backend, steps, X, model.table, model.slots)
     return softmax(backend, form, scores)
 
 
@@ -294,7 +273,7 @@ def _edges(rows: Rows, bins: dict[int, Any], piece: bool) -> dict[int, np.ndarra
     unset = [column for column, given in bins.items() if isinstance(given, int)]
     if not unset:
         return bins
-    if piece or not rows.in_memory:
+    if piece or not isinstance(rows, ArrayRows):
         raise InputError(
             f"bins gives column {unset[0]} a number of bins, but they cannot be placed from data "
             "that comes in pieces; give their edges, as in bins={0: [0, 10, 20, 30]}"
@@ -305,7 +284,7 @@ def _edges(rows: Rows, bins: dict[int, Any], piece: bool) -> dict[int, np.ndarra
 
 def _prior(given: Any, classes: np.ndarray, class_weight: np.ndarray) -> np.ndarray:
     if isinstance(given, str):
-        flat = validation.choice("prior", given, "empirical", "flat") == "flat"
+        flat = options.choice("prior", given, "empirical", "flat") == "flat"
         weights = np.ones(len(classes)) if flat else class_weight
         return weights / weights.sum()
     listed = given

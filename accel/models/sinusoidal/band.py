@@ -8,7 +8,7 @@ import numpy as np
 from accel._errors import AccuracyWarning, InputError, warn
 
 _LONGEST = 10  # spans, for a period with no trend beside it
-_MOST_CYCLES = 1 << 20  # or one for each point, if that is more
+_MAX_CYCLES = 1 << 20  # or one for each point, if that is more
 # Uneven points can show a period far below their typical gap. That is sought while it is cheap.
 _BEYOND = 4
 _CHEAP = 1 << 14
@@ -18,7 +18,7 @@ _OFF_LATTICE = 0.01  # of a step
 NYQUIST_MARGIN = 0.02
 
 
-class Band(NamedTuple):
+class FrequencyBand(NamedTuple):
     low: float
     high: float
     nyquist: float  # infinite unless the points lie on an even lattice
@@ -27,9 +27,9 @@ class Band(NamedTuple):
     @classmethod
     def of(
         cls, x: np.ndarray, degree: int, shortest: float | None, longest: float | None
-    ) -> "Band":
+    ) -> "FrequencyBand":
         """For sorted, distinct `x`, the degree of the trend and the bounds given on the period."""
-        span, most = float(x[-1] - x[0]), max(_MOST_CYCLES, len(x))
+        span, most = float(x[-1] - x[0]), max(_MAX_CYCLES, len(x))
         x = _without_replicates(x)
         gaps = np.diff(x)
         step, typical = _lattice_step(x, gaps), span / float(np.median(gaps)) / 2

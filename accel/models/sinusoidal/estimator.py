@@ -2,41 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, Self
+from functools import partial
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from accel._errors import ConvergenceWarning, InputError, warn
-from accel.backends import Array, computing, on_host, to_numpy
-from accel.core import validation
-from accel.core.rows import (
-    Rows,
-    per_target,
-    require_in_memory,
-    require_one_target,
-    training_rows,
-)
+from accel.backends import Array, Backend, on_host, to_numpy
+from accel.core import options
+from accel.core.rows import ArrayRows, Rows, require_one_target
+from accel.core.sparse import is_sparse
 from accel.core.state import Saved, State
-from accel.estimator.base import Regressor
+from accel.estimator.regressor import Regressor
 from accel.estimator.scores import r_squared
 from accel.models.linear.solution import Solution
-from accel.models.sinusoidal.band import Band
+from accel.models.sinusoidal.band import FrequencyBand
 from accel.models.sinusoidal.refine import Fit, Points, merged
 from accel.models.sinusoidal.search import Finder
 from accel.models.sinusoidal.waves import Waves
-from accel.numerics.polynomials import Basis, Terms
+from accel.numerics.basis import Basis
+from accel.numerics.polynomials import Terms
+from accel.numerics.scaling import Scaling
 
-_MOST_COMPONENTS = 100
-_MOST_TREND = 10
+_MAX_COMPONENTS = 100
+_MAX_TREND = 10
 
 
-class _Options(NamedTuple):
+class _Request(NamedTuple):
     fixed: np.ndarray  # periods
     free: int
     degree: int
     shortest: float | None
     longest: float | None
-    max_iter: int
 
     @property
     def unknowns(self) -> int:
@@ -85,6 +82,16 @@ class SinusoidalRegression(Regressor):
     converged_: bool
     _waves: Waves
 
+    _finds_non_finite = True
+    _flat = True
+    _checks: ClassVar = {
+        "n_components": options.integer,
+        "trend_degree": partial(options.integer, minimum=0, limit=_MAX_TREND),
+        "min_period": options.optional(options.positive),
+        "max_period": options.optional(options.positive),
+        "max_iter": options.integer,
+    }
+
     def __init__(
         self,
         n_components: int = 1,
@@ -102,30 +109,32 @@ class SinusoidalRegression(Regressor):
         self.max_period = max_period
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to `X` of shape `(samples, 1)` or `(samples,)`."""
-        options = self._options()
-        with training_rows(_as_column(X), y, sample_weight, "numbers") as rows:
-            series = _read(rows, options)
-            fixed, trouble = series.span / options.fixed, None
-            fit = series.points.solve(fixed)
-            _require_visible(fit, options)
-            if options.free:
-                band = Band.of(series.distinct, options.degree, options.shortest, options.longest)
-                fit = Finder(series.points, fixed, band, options.max_iter).find(fit, options.free)
-                trouble = _trouble(fit, band, options)
-            else:
-                fit = series.points.solve(fixed, fit.linear)
-            if trouble:
-                warn(ConvergenceWarning, f"the fit has not converged: {trouble}")
-            self._keep(rows, series, options, fit._replace(converged=not trouble))
-        return self
+    def _training_input(self, X: Any, resuming: bool) -> Any:
+        return _as_column(X)
 
-    def predict(self, X: Any) -> Array:
-        """The fitted value of each row: float32 for float32 inputs, else float64."""
-        with computing(X=X) as backend:
-            X = self._query(backend, _as_column(X))
-            return self._waves.predict(backend, X)
+    def _query(self, backend: Backend, X: Any) -> Array:
+        return super()._query(backend, _as_column(X))
+
+    def _fit(self, rows: Rows) -> dict[str, Any]:
+        request = self._request()
+        series = _read(rows.in_memory("the search for periods"), request)
+        fixed, trouble = series.span / request.fixed, None
+        fit = series.points.solve(fixed)
+        _require_visible(fit, request)
+        if request.free:
+            band = FrequencyBand.of(
+                series.distinct, request.degree, request.shortest, request.longest
+            )
+            fit = Finder(series.points, fixed, band, self.max_iter).find(fit, request.free)
+            trouble = _trouble(fit, band, request)
+        else:
+            fit = series.points.solve(fixed, fit.linear)
+        if trouble:
+            warn(ConvergenceWarning, f"the fit has not converged: {trouble}")
+        return _attributes(series, request, fit._replace(converged=not trouble), rows.count())
+
+    def _predict(self, backend: Backend, X: Array) -> Array:
+        return self._waves.predict(backend, X)
 
     def equation(
         self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
@@ -147,64 +156,53 @@ class SinusoidalRegression(Regressor):
         parts = (waves.array(key, "waves") for key in ("periods", "amplitudes", "phases"))
         return {"_waves": Waves(Solution.from_state(waves.section("trend")), *parts)}
 
-    def _options(self) -> _Options:
+    def _request(self) -> _Request:
         given = [] if self.periods is None else np.ravel(to_numpy(self.periods)).tolist()
-        fixed = np.array([validation.number("periods", period, above=True) for period in given])
-        count = max(validation.whole("n_components", self.n_components), len(fixed))
-        degree = validation.whole("trend_degree", self.trend_degree, 0)
-        if count > _MOST_COMPONENTS:
-            raise InputError(f"n_components is {count}; the limit is {_MOST_COMPONENTS}")
-        if degree > _MOST_TREND:
-            raise InputError(f"trend_degree is {degree}; the limit is {_MOST_TREND}")
-        shortest, longest = (
-            None if value is None else validation.number(name, value, above=True)
-            for name, value in (("min_period", self.min_period), ("max_period", self.max_period))
+        fixed = np.array([options.positive("periods", period) for period in given])
+        count = options.integer(
+            "n_components", max(self.n_components, len(fixed)), 1, _MAX_COMPONENTS
         )
+        shortest, longest = self.min_period, self.max_period
         if shortest and longest and shortest >= longest:
             raise InputError(f"min_period is {shortest}; need less than max_period, {longest}")
-        max_iter = validation.whole("max_iter", self.max_iter)
-        return _Options(fixed, count - len(fixed), degree, shortest, longest, max_iter)
+        return _Request(fixed, count - len(fixed), self.trend_degree, shortest, longest)
 
-    def _keep(self, rows: Rows, series: _Series, options: _Options, fit: Fit) -> None:
-        waves, count = _waves(series, options, fit), rows.count()
-        freedom = count - options.unknowns
-        variance = fit.loss * series.mean_weight * count / freedom if freedom else math.nan
-        loss = np.array([0 if fit.loss <= fit.rounding else fit.loss])
-        export = rows.backend.export
-        self._set_fitted(
-            1,
-            rows.names,
-            periods_=export(waves.periods.copy()),
-            amplitudes_=export(waves.amplitudes.copy()),
-            phases_=export(waves.phases_at_zero()),
-            intercept_=per_target(rows, waves.trend.intercept),
-            trend_coef_=export(waves.trend.coef[: options.degree, 0].copy()),
-            r2_=per_target(rows, r_squared(loss, np.array([series.variance]))),
-            residual_std_=per_target(rows, series.size * np.sqrt([variance])),
-            n_iter_=max(fit.steps, 1),
-            converged_=fit.converged,
-            _waves=waves,
-        )
+
+def _attributes(series: _Series, request: _Request, fit: Fit, count: int) -> dict[str, Any]:
+    waves, dof = _waves(series, request, fit), count - request.unknowns
+    variance = fit.loss * series.mean_weight * count / dof if dof else math.nan
+    loss = np.array([0 if fit.loss <= fit.rounding else fit.loss])
+    return {
+        "periods_": waves.periods,
+        "amplitudes_": waves.amplitudes,
+        "phases_": waves.phases_at_zero(),
+        "intercept_": waves.trend.intercept[0],
+        "trend_coef_": waves.trend.coef[: request.degree, 0],
+        "r2_": r_squared(loss, np.array([series.variance]))[0],
+        "residual_std_": series.size * math.sqrt(variance),
+        "n_iter_": max(fit.steps, 1),
+        "converged_": fit.converged,
+        "_waves": waves,
+    }
 
 
 def _as_column(X: Any) -> Any:
     if isinstance(X, Sequence):
         X = np.asarray(X)
-    if len(getattr(X, "shape", ())) != 1:
+    if len(getattr(X, "shape", ())) != 1 or is_sparse(X):
         return X
     return np.asanyarray(X)[:, None] if on_host(X) else X[:, None]
 
 
-def _read(rows: Rows, options: _Options) -> _Series:
-    require_in_memory(rows, "the search for periods")
+def _read(rows: ArrayRows, request: _Request) -> _Series:
     if rows.width != 1:
         raise InputError(f"X has {rows.width} features; need one, such as time: pass X[:, [0]]")
     require_one_target(rows)
     rows.refuse_non_finite()
     x, y = (column[:, 0] for column in rows.sample(rows.count()))
-    w = np.ones(len(x)) if rows.weights is None else rows.weights[rows.weights > 0]
+    w = rows.positive_weights()
     distinct = np.unique(x)
-    _require_enough(distinct, len(x), options)
+    _require_enough(distinct, len(x), request)
     span, share = float(distinct[-1] - distinct[0]), w / w.sum()
     centre, level = float(distinct[0]) + span / 2, float(y[0] + share @ (y - y[0]))
     y = y - level
@@ -212,27 +210,27 @@ def _read(rows: Rows, options: _Options) -> _Series:
     if not math.isfinite(span + size):
         rows.explain_non_finite()
     y /= size or 1
-    points = Points.of(rows.backend, (x - centre) / span, y, w, options.degree)
+    points = Points.of(rows.backend, (x - centre) / span, y, w, request.degree)
     return _Series(points, distinct, centre, span, level, size, share @ (y * y), float(w.mean()))
 
 
-def _require_enough(distinct: np.ndarray, count: int, options: _Options) -> None:
+def _require_enough(distinct: np.ndarray, count: int, request: _Request) -> None:
     if len(distinct) == 1 < count:
         raise InputError(f"X is constant ({distinct[0]:g} in every row); need values that vary")
     # As many points as unknowns are met exactly by many different periods.
-    needed = options.unknowns + bool(options.free)
+    needed = request.unknowns + bool(request.free)
     if len(distinct) < needed:
         raise InputError(
             f"X has {count} sample(s) at {len(distinct)} different values; need {needed} or more "
-            f"to fit {options.unknowns} numbers. Add rows, or lower n_components or trend_degree"
+            f"to fit {request.unknowns} numbers. Add rows, or lower n_components or trend_degree"
         )
 
 
-def _require_visible(fit: Fit, options: _Options) -> None:
+def _require_visible(fit: Fit, request: _Request) -> None:
     """Refuse a given period whose wave, at these points, the terms before it can make."""
-    others = list(range(options.degree + 1))
-    for k, period in enumerate(options.fixed):
-        pair = [options.degree + 1 + k, options.degree + 1 + k + len(options.fixed)]
+    others = list(range(request.degree + 1))
+    for k, period in enumerate(request.fixed):
+        pair = [request.degree + 1 + k, request.degree + 1 + k + len(request.fixed)]
         shared = fit.gram[np.ix_(others, pair)]
         inverse = np.linalg.pinv(fit.gram[np.ix_(others, others)], rtol=1e-14, hermitian=True)
         if np.trace(fit.gram[np.ix_(pair, pair)] - shared.T @ inverse @ shared) < 1e-12:
@@ -243,15 +241,15 @@ def _require_visible(fit: Fit, options: _Options) -> None:
         others += pair
 
 
-def _trouble(fit: Fit, band: Band, options: _Options) -> str | None:
+def _trouble(fit: Fit, band: FrequencyBand, request: _Request) -> str | None:
     """Why the fit is not a true minimum, if it is not."""
-    free = np.arange(len(fit.cycles)) >= len(options.fixed)
+    free = np.arange(len(fit.cycles)) >= len(request.fixed)
     matters = np.hypot(*fit.waves) > 1e-9
     if not (free & matters).any():
         return None
     if not fit.converged and merged(fit, free):
         return "two periods have merged, and their amplitudes cancel; lower n_components"
-    if options.longest is None and (free & matters & (fit.cycles == band.low)).any():
+    if request.longest is None and (free & matters & (fit.cycles == band.low)).any():
         return (
             "a period keeps growing far past the span of X, so that wave is a trend; raise "
             "trend_degree, or set max_period"
@@ -261,16 +259,16 @@ def _trouble(fit: Fit, band: Band, options: _Options) -> str | None:
     return None
 
 
-def _waves(series: _Series, options: _Options, fit: Fit) -> Waves:
+def _waves(series: _Series, request: _Request, fit: Fit) -> Waves:
     """The fit in the caller's units."""
-    (cos, sin), known = fit.waves * series.size, len(options.fixed)
+    (cos, sin), known = fit.waves * series.size, len(request.fixed)
     amplitudes = np.hypot(cos, sin)
     order = np.r_[np.arange(known), known + np.argsort(-amplitudes[known:], kind="stable")]
-    periods = np.r_[options.fixed, series.span / fit.cycles[known:]]
+    periods = np.r_[request.fixed, series.span / fit.cycles[known:]]
     centre, half = np.array([series.centre]), np.array([series.span / 2])
-    basis = Basis(Terms(1, max(options.degree, 1)), centre, half, np.abs(centre) + half)
+    basis = Basis(Terms(1, max(request.degree, 1)), Scaling(centre, half), np.abs(centre) + half)
     weights = np.zeros((basis.terms.size, 1))  # a constant trend is a line with no slope
-    weights[: options.degree, 0] = fit.linear[1 : options.degree + 1] * series.size
+    weights[: request.degree, 0] = fit.linear[1 : request.degree + 1] * series.size
     offset = series.level + fit.linear[:1] * series.size
     trend = Solution.of(basis, weights, offset, series.size * np.sqrt([series.variance]))
     return Waves(trend, periods[order], amplitudes[order], np.arctan2(cos, sin)[order])

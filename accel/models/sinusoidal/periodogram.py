@@ -73,8 +73,8 @@ class Periodogram:
         # The grid can miss a tenth of a peak, and refitting the other components can add more.
         k = 1 + np.flatnonzero(gain[1:-1] >= 0.6 * gain.max())
         k = k[(gain[k] >= gain[k - 1]) & (gain[k] >= gain[k + 1])]
-        slope, bend = gain[k + 1] - gain[k - 1], 2 * gain[k] - gain[k + 1] - gain[k - 1]
-        shift = slope / np.where(bend > 0, 2 * bend, np.inf)
+        slope, curvature = gain[k + 1] - gain[k - 1], 2 * gain[k] - gain[k + 1] - gain[k - 1]
+        shift = slope / np.where(curvature > 0, 2 * curvature, np.inf)
         best = np.argsort(-(gain[k] + shift * slope / 4), kind="stable")[:most]
         return np.clip((first + k - 1 + shift)[best] / fineness, low, high).tolist() or [low]
 
@@ -111,7 +111,7 @@ def _sums(backend: Backend, grid: Grid, place: Array, values: Array, cells: int)
             share += factor
             share *= within
         share += piece[0]
-        spread = backend.scatter_add(spread, cell + j, share * values)
+        spread = backend.scatter("add", spread, cell + j, share * values)
     return xp.fft.rfft(spread, n=grid.size)[: grid.frequencies]
 
 

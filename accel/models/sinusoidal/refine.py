@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, Backend
-from accel.numerics.regression import EPS
+from accel.backends import Array, Backend, for_many_passes
+from accel.numerics.rank import EPS
 
 _LONGEST_STEP = 0.25  # cycles: a step stays on the peak where it began
 _SETTLED = 1e-10  # the share of the loss that a step must promise to be worth checking
@@ -45,9 +45,14 @@ class Fit(NamedTuple):
         return float(4 * EPS * (1 + sizes)) ** 2
 
 
+class _Curve(NamedTuple):
+    cycles: Array
+    linear: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Where the caller keeps data: places `t`, targets `y` within ±1, weights adding up to 1."""
+    """Places `t`, targets `y` within ±1, weights adding up to 1."""
 
     backend: Backend
     t: Array
@@ -59,28 +64,32 @@ class Points:
     def of(
         cls, backend: Backend, t: np.ndarray, y: np.ndarray, w: np.ndarray, degree: int
     ) -> "Points":
-        place = backend.asarray if backend.resident else np.asarray
-        return cls(backend, place(t), place(y), place(w / w.sum()), degree)
+        backend, (t, y, w) = for_many_passes(backend, t, y, w / w.sum())
+        return cls(backend, t, y, w, degree)
 
     def some(self, index: np.ndarray) -> "Points":
         t, y, w = (self.backend.to_numpy(x)[index] for x in (self.t, self.y, self.w))
         return Points.of(self.backend, t, y, w, self.degree)
 
     def residual(self, fit: Fit) -> Array:
-        backend = self.backend
-        consts = [backend.asarray(x) for x in (fit.cycles, fit.linear)]
-        rows = backend.block_rows(24 * len(fit.linear), 256)
-        return backend.map_blocks(_residual, self.degree, [self.t, self.y], consts, rows=rows)
+        curve, row_bytes = _Curve(fit.cycles, fit.linear), 24 * len(fit.linear)
+        return self.backend.map_blocks(
+            _residual, self.degree, [self.t, self.y], curve, row_bytes=row_bytes, min_rows=256
+        )
 
     def solve(self, cycles: np.ndarray, guess: np.ndarray | None = None) -> Fit:
         """One pass. It sums the residual of `guess`, so that a close fit cancels no digits."""
-        backend, count = self.backend, len(cycles)
-        size = self.degree + 1 + 2 * count
+        size = self.degree + 1 + 2 * len(cycles)
         guess = np.zeros(size) if guess is None else guess
-        rows = backend.block_rows(24 * (size + 4 * count), 256)
-        consts = [backend.asarray(x) for x in (cycles, guess)]
-        (total,) = backend.sum_blocks(
-            _products, self.degree, [self.t, self.y], self.w, consts, rows=rows
+        curve, row_bytes = _Curve(cycles, guess), 24 * (size + 4 * len(cycles))
+        (total,) = self.backend.sum_blocks(
+            _products,
+            self.degree,
+            [self.t, self.y],
+            self.w,
+            curve,
+            row_bytes=row_bytes,
+            min_rows=256,
         )
         return _project(total, cycles, guess)
 
@@ -130,19 +139,15 @@ def _terms(backend: Backend, degree: int, t: Array, cycles: Array) -> Array:
     return xp.concat([xp.stack(powers), xp.cos(angle), xp.sin(angle)], axis=0)
 
 
-def _residual(
-    backend: Backend, degree: int, t: Array, y: Array, cycles: Array, linear: Array
-) -> Array:
-    return y - linear @ _terms(backend, degree, t, cycles)
+def _residual(backend: Backend, degree: int, t: Array, y: Array, curve: _Curve) -> Array:
+    return y - curve.linear @ _terms(backend, degree, t, curve.cycles)
 
 
-def _products(
-    backend: Backend, degree: int, t: Array, y: Array, w: Array, cycles: Array, linear: Array
-) -> Any:
+def _products(backend: Backend, degree: int, t: Array, y: Array, w: Array, curve: _Curve) -> Any:
     """The Gram matrix of the terms, the residual, and the waves times 2πt and its square."""
     root = backend.xp.sqrt(w)
-    terms = _terms(backend, degree, t, cycles)
-    residual = (y - linear @ terms) * root
+    terms = _terms(backend, degree, t, curve.cycles)
+    residual = (y - curve.linear @ terms) * root
     terms *= root
     once = terms[degree + 1 :, :] * (math.tau * t)
     rows = backend.xp.concat([terms, residual[None, :], once, once * (math.tau * t)], axis=0)

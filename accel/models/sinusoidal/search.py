@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from accel.backends import Array
-from accel.core import validation
-from accel.models.sinusoidal.band import NYQUIST_MARGIN, Band
+from accel.core.options import generator
+from accel.models.sinusoidal.band import NYQUIST_MARGIN, FrequencyBand
 from accel.models.sinusoidal.periodogram import Periodogram
 from accel.models.sinusoidal.refine import MERGED, Fit, Points, forecast_loss
 
@@ -22,7 +22,9 @@ _BETTER = 1 - 1e-7  # a loss must fall below this share of another to count as l
 class Finder:
     """The first frequencies are `fixed`; the others are sought within `band`."""
 
-    def __init__(self, points: Points, fixed: np.ndarray, band: Band, max_iter: int) -> None:
+    def __init__(
+        self, points: Points, fixed: np.ndarray, band: FrequencyBand, max_iter: int
+    ) -> None:
         self.points, self.fixed, self.max_iter = points, fixed, max_iter
         self.periodogram = Periodogram(points.backend, points.t, points.w, band.high)
         self.aliases: Periodogram | None = None
@@ -37,9 +39,7 @@ class Finder:
                 band = band._replace(high=limit)
         self.band, self.few, count = band, points, points.t.shape[0]
         if count > _FEW_POINTS:  # drawn at random, for every k-th point would have aliases
-            self.few = points.some(
-                validation.generator(0).choice(count, _FEW_POINTS, replace=False)
-            )
+            self.few = points.some(generator(0).choice(count, _FEW_POINTS, replace=False))
 
     def find(self, fit: Fit, count: int) -> Fit:
         """Add `count` frequencies to the fit of the fixed ones."""

@@ -1,10 +1,12 @@
 """Newton's method and L-BFGS, for a smooth, convex, positive loss of a vector on the host."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+from accel.numerics.optimize.driver import Step
 
 NEGLIGIBLE = 1e-13  # a loss can fall for ever, but not by less than this
 _MEMORY = 30
@@ -12,6 +14,7 @@ _WINDOW = 10  # steps over which the loss must have levelled off
 # A step's own forecast of what is left to gain is hopeful, so it must beat `tol` by this factor.
 _MARGIN = 1e-3
 _SHORT = 1e-2  # a last step this short is taken without another look at the loss
+_STALLED = "rounding stalled it at a loss of {:.6g}; raise tol or the penalty, or pass X as float64"
 
 
 class Point(NamedTuple):
@@ -21,11 +24,9 @@ class Point(NamedTuple):
     hessian: np.ndarray | None = None
 
 
-class Minimum(NamedTuple):
-    x: np.ndarray
-    losses: list[float]  # after each step
-    converged: bool
-    last_step: np.ndarray | None = None  # the one proposed from the last point that was evaluated
+class Iterate(NamedTuple):
+    position: np.ndarray
+    direction: np.ndarray | None = None  # the one proposed at the last point that was evaluated
 
 
 class Method(Protocol):
@@ -53,53 +54,54 @@ class LBFGS:
     def direction(self, point: Point) -> np.ndarray:
         if self.last is not None:
             step, change = point.x - self.last.x, point.gradient - self.last.gradient
-            if (bend := float(step @ change)) > 0:
-                self.pairs.append((step, change, bend))
+            if (curvature := float(step @ change)) > 0:
+                self.pairs.append((step, change, curvature))
         self.solve = self.guess(point, self.steps) or self.solve
         self.last, self.steps = point, self.steps + 1
 
         move, shares = -point.gradient, []
-        for step, change, bend in reversed(self.pairs):
-            shares.append(step @ move / bend)
+        for step, change, curvature in reversed(self.pairs):
+            shares.append(step @ move / curvature)
             move -= shares[-1] * change
         move = self.solve(move)
         if self.pairs:
-            _, change, bend = self.pairs[-1]
-            move *= bend / (change @ self.solve(change))
-        for (step, change, bend), share in zip(self.pairs, reversed(shares), strict=True):
-            move += (share - change @ move / bend) * step
+            _, change, curvature = self.pairs[-1]
+            move *= curvature / (change @ self.solve(change))
+        for (step, change, curvature), share in zip(self.pairs, reversed(shares), strict=True):
+            move += (share - change @ move / curvature) * step
         return move
 
 
-def minimise(
+def line_search_steps(
     evaluate: Callable[[np.ndarray], Point],
     start: np.ndarray,
     method: Method,
-    max_iter: int,
     tol: float,
     noise: float,
-) -> Minimum:
-    """Step until the loss is within about a share `tol` of its least value.
+) -> Iterator[Step]:
+    """Steps to `Iterate`s, until the loss is within about a share `tol` of its minimum.
 
     `noise` is the relative rounding error of a loss.
     """
     point = evaluate(start)
     losses: list[float] = []
-    while len(losses) < max_iter:
+    while True:
         move = method.direction(point)
-        gain, enough = -float(point.gradient @ move) / 2, tol * point.loss + NEGLIGIBLE
+        gain, allowed = -float(point.gradient @ move) / 2, tol * point.loss + NEGLIGIBLE
         if abs(gain) <= _MARGIN * tol * point.loss + NEGLIGIBLE:
             x = point.x + move if np.abs(move).max() < _SHORT else point.x
-            return Minimum(x, [*losses, max(point.loss - gain, 0.0)], True, move)
+            yield Step(Iterate(x, move), [max(point.loss - gain, 0.0)], done=True)
+            return
         found = _search(evaluate, point, move, noise * point.loss)
         if found is None:
-            return Minimum(point.x, losses or [point.loss], abs(gain) <= enough, move)
+            failure = None if abs(gain) <= allowed else _STALLED.format(point.loss)
+            yield Step(Iterate(point.x, move), [] if losses else [point.loss], True, failure)
+            return
         point = found
         losses.append(point.loss)
         window = max(_WINDOW, len(losses) // _WINDOW)  # the slower a run, the more it has left
-        if len(losses) > window and max(losses[-1 - window] - point.loss, gain) <= enough:
-            return Minimum(point.x, losses, True, move)
-    return Minimum(point.x, losses, False)
+        done = len(losses) > window and max(losses[-1 - window] - point.loss, gain) <= allowed
+        yield Step(Iterate(point.x, move), [point.loss], done)
 
 
 def _search(

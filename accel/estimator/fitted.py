@@ -1,0 +1,201 @@
+"""What a fit leaves on an estimator: setting it, placing it, saving it and reading it back."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Annotated, Any, Self
+
+import numpy as np
+
+from accel._errors import InputError, NotFittedError, with_sklearn_twin
+from accel.backends import Array
+from accel.core.frames import as_names
+from accel.core.rows import Rows
+from accel.core.state import Saved, State, unpacked
+from accel.estimator.parameters import Parameterised, defaults
+
+
+def _read_declared(cls: type) -> dict[str, tuple[Any, Saved]]:
+    """The fitted attributes that a class declares, each with its type and its note on saving."""
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        hints |= inspect.get_annotations(base, eval_str=True)
+    return {name: unpacked(hint) for name, hint in hints.items() if name[-1] == "_" != name[0]}
+
+
+_declared: Callable[[type], dict[str, tuple[Any, Saved]]] = cache(_read_declared)
+_ARRAYS = tuple[Array, ...]
+
+
+class Fitted(Parameterised):
+    """Fitted attributes end in `_`, and are declared by annotations, which is what saves them.
+
+    An `Array` is placed where the training data was. A `numpy.ndarray` stays on the host.
+    """
+
+    n_features_in_: int
+    feature_names_in_: Annotated[np.ndarray, Saved("inputs", "OU", optional=True)]
+
+    # The fitted attributes that predictions read, so that a new value takes effect.
+    _assignable: tuple[str, ...] = ("classes_", "feature_names_in_")
+    _unnamed_columns: list[Any] | None = None  # a training frame's labels, if none was text
+    _flat = False  # y came as a vector, so results drop the axis of targets
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[-1] == "_" and name not in self._assignable and name in _declared(type(self)):
+            raise AttributeError(
+                f"{name} is a result of fit, and predictions would not follow a new value; "
+                "work on a copy of it"
+            )
+        object.__setattr__(self, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self._read_only(state))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise with_sklearn_twin(NotFittedError)(
+                f"this {type(self).__name__} is not fitted yet; call fit first"
+            )
+
+    def _keep(self, rows: Rows, attributes: dict[str, Any]) -> None:
+        """Set what a fit to `rows` has found on the host."""
+        declared = _declared(type(self))
+        for name in attributes.keys() & declared.keys():
+            (kind, saved), value = declared[name], attributes[name]
+            if kind is Array:
+                one_target = rows.flat and (saved.shape or "").startswith("targets?")
+                attributes[name] = self._placed(rows, name, value[0] if one_target else value)
+            elif kind == _ARRAYS:
+                attributes[name] = tuple(self._placed(rows, name, part) for part in value)
+        if rows.classes is not None:
+            attributes["classes_"] = rows.classes
+        self._set_fitted(rows.width, rows.names, rows.flat, **attributes)
+
+    def _placed(self, rows: Rows, name: str, value: Any) -> Array:
+        own = np.array(value, order="C", copy=True if name in self._assignable else None)
+        placed = rows.backend.export(own)
+        return placed[()] if isinstance(placed, np.ndarray) and not placed.ndim else placed
+
+    def _set_fitted(
+        self, width: int, labels: list[Any] | None, flat: bool = False, **attributes: Any
+    ) -> None:
+        """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
+        for stale in [name for name in vars(self) if name[-1] == "_" and name not in attributes]:
+            delattr(self, stale)
+        vars(self).update(self._read_only(attributes), n_features_in_=width, _flat=flat)
+        vars(self).pop("_unnamed_columns", None)
+        if (names := as_names(labels)) is not None:
+            self.feature_names_in_ = names
+        elif labels is not None and all(isinstance(label, int | float | tuple) for label in labels):
+            self._unnamed_columns = labels
+
+    def _read_only(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Lock the fitted NumPy arrays, since predictions would not follow a change to them."""
+        for name, value in attributes.items():
+            if name[-1] == "_" and name not in self._assignable:
+                for array in value if isinstance(value, tuple) else (value,):
+                    if isinstance(array, np.ndarray):
+                        array.setflags(write=False)
+        return attributes
+
+    # The columns.
+
+    def _column_labels(self) -> list[Any] | None:
+        """What `_set_fitted` takes to leave the columns as they are."""
+        names = getattr(self, "feature_names_in_", None)
+        return self._unnamed_columns if names is None else list(names)
+
+    def _check_columns(self, width: int, labels: list[Any] | None) -> None:
+        if labels is not None and (known := self._column_labels()) is not None:
+            given, known = [str(label) for label in labels], [str(label) for label in known]
+            named = hasattr(self, "feature_names_in_") and as_names(labels) is not None
+            # Numbers may be mere places, so only the same ones in another order are a mistake.
+            if given != known and (named or sorted(given) == sorted(known)):
+                raise InputError(_name_mismatch(known, given))
+        if width != self.n_features_in_:
+            raise InputError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+
+    def _input_names(self, names: Sequence[str] | None = None) -> list[str]:
+        """The names given, else the training table's, else x_1, x_2, ..."""
+        self._require_fit()
+        known: Any = getattr(self, "feature_names_in_", None) if names is None else names
+        if known is None:
+            return [f"x_{k + 1}" for k in range(self.n_features_in_)]
+        if len(known) != self.n_features_in_:
+            raise InputError(f"names has {len(known)} entries; need {self.n_features_in_}")
+        return [str(name) for name in known]
+
+    # Saving.
+
+    def _state(self) -> dict[str, Any]:
+        """What must be saved besides the fitted attributes, as plain values and arrays."""
+        return {}
+
+    def _resume_state(self) -> dict[str, Any] | None:
+        """The same for what only `partial_fit` needs."""
+        return None
+
+    def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
+        """The attributes that those two stand for."""
+        return {}
+
+    def _to_record(self, resumable: bool) -> dict[str, Any]:
+        record = {"options": self.get_params()}
+        if not self.__sklearn_is_fitted__():
+            return record
+        state = {
+            name[:-1]: getattr(self, name)
+            for name, (_, saved) in _declared(type(self)).items()
+            if hasattr(self, name) and not saved.derived
+        }
+        state |= {"column_labels": self._unnamed_columns, "one_target": self._flat} | self._state()
+        return record | {"state": state, "resume": self._resume_state() if resumable else None}
+
+    @classmethod
+    def _from_record(cls, record: State) -> Self:
+        options = record.section("options").values
+        record.require(options.keys() <= defaults(cls).keys(), "options")
+        model = cls(**options)  # options that are newer than the file keep their defaults
+        if "state" not in record:
+            return model
+        state = State(record.values["state"])
+        width = state.size("inputs", state.value("n_features_in", int))
+        state.require(width > 0, "n_features_in")
+        attributes = {
+            name: state.attribute(name[:-1], kind, saved)
+            for name, (kind, saved) in _declared(cls).items()
+            if not saved.derived and (name[:-1] in state.values or not saved.optional)
+        }
+        attributes["_flat"] = (
+            state.value("one_target", bool) if "one_target" in state else cls._flat
+        )
+        if "column_labels" in state:
+            attributes["_unnamed_columns"] = state.items("column_labels", object)
+        resume = (
+            State(record.values["resume"], "resume", state.sizes) if "resume" in record else None
+        )
+        vars(model).update(model._read_only(attributes | model._restore(state, resume)))
+        return model
+
+
+def _name_mismatch(known: list[str], given: list[str]) -> str:
+    # In scikit-learn's words, which its estimator checks look for.
+    text = "The feature names should match those that were passed during fit.\n"
+    unseen, missing = sorted(set(given) - set(known)), sorted(set(known) - set(given))
+    for title, names in (
+        ("unseen at fit time", unseen),
+        ("seen at fit time, yet now missing", missing),
+    ):
+        if names:
+            shown = names if len(names) <= 5 else [*names[:5], "..."]
+            text += f"Feature names {title}:\n" + "".join(f"- {name}\n" for name in shown)
+    if not unseen and not missing:
+        text += "Feature names must be in the same order as they were in fit.\n"
+    return text

@@ -1,0 +1,138 @@
+"""Finding the optimum of logistic regression: choose a method, run it, and verify where it ends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from accel._errors import AccuracyWarning, InputError, warn
+from accel.backends import linalg
+from accel.core.frames import as_names
+from accel.core.rows import Rows
+from accel.models.logistic.descent import descend
+from accel.models.logistic.loss import LogisticLoss
+from accel.models.logistic.separation import (
+    is_completely_separated,
+    leading_columns,
+    separating_direction,
+)
+from accel.models.logistic.whitening import find_whitening, outlier_columns
+from accel.numerics.optimize.driver import Result, minimise
+from accel.numerics.optimize.newton import LBFGS, Newton, line_search_steps
+from accel.numerics.optimize.quadratic import DescentOptions
+from accel.numerics.softmax import logit_count
+
+# Speed thresholds. Newton's method needs the fewest passes, but each costs the square of the
+# unknowns for every row.
+_ALWAYS_NEWTON = 12  # unknowns
+_CHEAP_UNKNOWNS = 300
+_CHEAP_WORK = 1e8  # multiplications in a pass
+_MAX_NEWTON_UNKNOWNS = 4096
+
+_MAX_POLISH_STEPS = 100
+_NO_COLUMNS = np.zeros(0, "int64")
+
+
+class Outcome(NamedTuple):
+    loss: LogisticLoss
+    result: Result  # its `x` is an `Iterate`, in the coordinates of `loss`
+    separating_columns: np.ndarray  # if there are any, no optimum exists
+
+
+def solve(
+    rows: Rows, strength: float, intercept: bool, method: str, options: DescentOptions
+) -> Outcome:
+    """`strength` is 1 / C. `method` is the estimator's `solver`."""
+    with rows.host_algebra(rows.width):
+        whitening = find_whitening(rows, strength, intercept)
+        if np.count_nonzero(whitening.priors > 1e-14) < 2:
+            raise InputError("only 1 class has any weight; a classifier needs two or more")
+        has_outliers = outlier_columns(rows, whitening)
+    unknowns = logit_count(rows.targets) * (1 + whitening.transform.shape[-1])
+    method = _chosen(method, rows.count(), unknowns, has_outliers)
+    if method == "newton":
+        # Whitening squeezes the usual values of a column with outliers into a speck. Newton's
+        # method can tell them apart if the speck is left at zero, where the median puts it.
+        whitening = whitening._replace(mean=np.where(has_outliers, 0, whitening.mean))
+    loss = LogisticLoss(rows, whitening, strength, intercept)
+
+    if method == "newton":
+        result = _newton(loss, loss.start(), options.max_iter, options.tol)
+    elif method == "lbfgs":
+        result = _lbfgs(loss, options)
+    else:
+        result = descend(loss, options)
+
+    unpenalised = strength == 0
+    if unpenalised and is_completely_separated(loss, result):
+        return _separated(loss, result, result.x.position)
+    if method != "newton" and result.converged:
+        result = _verified(
+            loss, result, options.tol, required=bool(unpenalised or has_outliers.any())
+        )
+    if unpenalised and result.converged:
+        direction = separating_direction(loss, result.x, has_outliers)
+        if direction is not None:
+            return _separated(loss, result, direction)
+    return Outcome(loss, result, _NO_COLUMNS)
+
+
+def _chosen(method: str, count: int, unknowns: int, has_outliers: np.ndarray) -> str:
+    if method == "newton" and unknowns > _MAX_NEWTON_UNKNOWNS:
+        raise InputError(
+            f"solver='newton' would have {unknowns:,} unknowns; the limit is "
+            f"{_MAX_NEWTON_UNKNOWNS:,}. Use solver='lbfgs'"
+        )
+    if method == "auto":
+        cheap = unknowns <= _CHEAP_UNKNOWNS and count * unknowns**2 <= _CHEAP_WORK
+        suits = unknowns <= (_MAX_NEWTON_UNKNOWNS if has_outliers.any() else _ALWAYS_NEWTON)
+        method = "newton" if cheap or suits else "lbfgs"
+    if method != "newton" and has_outliers.any():
+        warn(
+            AccuracyWarning,
+            f"column {has_outliers.argmax()} of X has a few values so far from the rest that the "
+            "fit may stop short of its optimum; drop or clip them, or use solver='newton'",
+        )
+    return method
+
+
+def _newton(loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float) -> Result:
+    tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
+    if not loss.penalty.any():  # only so near the end does a step show whether there is one
+        tol = min(tol, 1e-10)
+    with loss.rows.host_algebra(len(start)):
+        steps = line_search_steps(loss.with_hessian(), start, Newton(), tol, noise=1e-15)
+        return minimise(steps, max_iter)
+
+
+def _lbfgs(loss: LogisticLoss, options: DescentOptions) -> Result:
+    method, noise = LBFGS(loss.rough_inverse), float(np.finfo(loss.whitening.dtype).eps)
+    with linalg.light_host_algebra():
+        steps = line_search_steps(loss.with_gradient, loss.start(), method, options.tol, noise)
+        return minimise(steps, options.max_iter)
+
+
+def _verified(loss: LogisticLoss, result: Result, tol: float, required: bool) -> Result:
+    """A first-order method can stop early where the loss is flat. Newton's method has the last
+    word where that is `required`, or costs little."""
+    unknowns = len(result.x.position)
+    work = unknowns**2 * (loss.rows.count() + unknowns)
+    cheap = work <= _CHEAP_WORK or unknowns <= len(result.losses)
+    if (cheap or required) and unknowns <= _MAX_NEWTON_UNKNOWNS:
+        polished = _newton(loss, result.x.position, _MAX_POLISH_STEPS, tol)
+        return polished._replace(losses=result.losses + polished.losses[:-1])
+    if required:
+        return result.failed(
+            f"with {unknowns:,} unknowns its optimum cannot be verified; use a finite C, and drop "
+            "or clip any values far from the rest"
+        )
+    return result
+
+
+def _separated(loss: LogisticLoss, result: Result, direction: np.ndarray) -> Outcome:
+    columns, names = leading_columns(loss, direction), as_names(loss.rows.names)
+    shown = [f"column {k}" if names is None else f"column {k} ({names[k]!r})" for k in columns[:5]]
+    warning = (
+        f"some classes are separable, by {', '.join(shown)} of X, so with C=inf the coefficients "
+        "have no finite optimum and their size means nothing; use a finite C"
+    )
+    return Outcome(loss, result._replace(converged=False, warning=warning), columns)

@@ -1,0 +1,35 @@
+"""Cutting a batch into blocks of rows, and the constants that go with every block."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from accel.backends.library import Array, DTypeLike
+
+if TYPE_CHECKING:
+    from accel.backends.library import Library
+
+
+class Batches(NamedTuple):
+    """A feed for `Backend.loop`: step `i` gets the rows `index[i]` of each array in `data`."""
+
+    index: Array
+    data: tuple[Array | None, ...]
+    light: bool = False  # a step does little more than read its batch
+
+
+def spans_of(count: int, rows: int) -> list[slice]:
+    """Cut `count` rows into blocks. An empty batch is one empty block."""
+    return [slice(start, min(start + rows, count)) for start in range(0, max(count, 1), rows)]
+
+
+def on_device(backend: "Library", arrays: Any, dtype: DTypeLike | None = None) -> Any:
+    """`backend.asarray` of an array, or of each one in nested tuples, named or not. None stays."""
+    if not isinstance(arrays, tuple):
+        return None if arrays is None else backend.asarray(arrays, dtype)
+    parts = [on_device(backend, part, dtype) for part in arrays]
+    return getattr(arrays, "_make", tuple)(parts)
+
+
+def gpu_block_bytes(available: int) -> int:
+    """The working memory of one block, on a GPU that has this much to give."""
+    # A power of two, so that a little more or less free memory changes no sum's order.
+    return min(2 << 30, 1 << max(available // 8, 1).bit_length() - 1)
