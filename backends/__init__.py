@@ -6,7 +6,7 @@ namespace, and never asks which library that is.
 
 from accel._errors import BackendError
 from accel.backends.base import Backend, BlockFunction
-from accel.backends.blocks import Batches, on_device, spans_of
+from accel.backends.blocks import Batches, as_arguments, on_device, spans_of
 from accel.backends.kernels import Buffer, Kernel, Ops
 from accel.backends.library import Array
 from accel.backends.placement import (
@@ -34,6 +34,7 @@ __all__ = [
     "Buffer",
     "Kernel",
     "Ops",
+    "as_arguments",
     "asarray",
     "backend_of",
     "computing",

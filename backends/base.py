@@ -1,8 +1,8 @@
 """How a backend runs work: compiled, in loops, and over blocks of a batch."""
 
+import math
 from _thread import allocate_lock
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -84,14 +84,14 @@ class Backend(Library):
         `fn` returns one array, with a row for each row that it is given. The result is where the
         caller keeps data.
         """
-        rows = self._block_rows(row_bytes, min_rows)
+        rows = self._block_rows(row_bytes, min_rows, batch[0].shape[0])
         return self._map(fn, spec, batch, self._last_arguments(consts), rows, out)
 
     def sum_blocks(
         self,
         fn: BlockFunction,
         spec: Hashable,
-        batch: Sequence[Array | None],
+        batch: Sequence[Array],
         weights: Array | None,
         consts: Any = None,
         *,
@@ -100,17 +100,17 @@ class Backend(Library):
     ) -> tuple[np.ndarray, ...]:
         """Add up `fn(backend, spec, *block, weights, consts)` over blocks; sums go to the host.
 
-        `fn` returns a tuple of new arrays, to which a row of weight zero must add nothing: a
-        backend may pad a block with such rows. No weights (None) means ones. The order of the
-        additions is fixed, so a run repeats exactly.
+        Any array of `batch` but the first may be None. No weights (None) means ones. `fn` returns a
+        tuple of new arrays, to which a row of weight zero must add nothing: a backend may pad a
+        block with such rows. The order of the additions is fixed, so a run repeats exactly.
         """
-        rows = self._block_rows(row_bytes, min_rows)
-        count = next(x for x in batch if x is not None).shape[0]
+        count, last = batch[0].shape[0], self._last_arguments(consts)
+        rows = self._block_rows(row_bytes, min_rows, count)
         # A few huge blocks would leave cores idle; one after another, BLAS spreads each over all.
-        huge = min_rows * row_bytes > 4 * self.block_bytes and 2 * count < rows * worker_count()
-        threads: AbstractContextManager[None] = on_this_thread() if huge else nullcontext()
-        with threads:
-            return self._sum(fn, spec, batch, weights, self._last_arguments(consts), count, rows)
+        if min_rows * row_bytes > 4 * self.block_bytes and 2 * count < rows * worker_count():
+            with on_this_thread():
+                return self._sum(fn, spec, batch, weights, last, count, rows)
+        return self._sum(fn, spec, batch, weights, last, count, rows)
 
     def run_kernel(
         self, factory: "KernelFactory", spec: Hashable, images: Array, out: Array | None
@@ -143,7 +143,7 @@ class Backend(Library):
             return self.xp.stack([self._stack(record) for record in records])
         return records
 
-    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+    def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
         return max(min_rows, self.block_bytes // max(row_bytes, 1))
 
     def _last_arguments(self, consts: Any) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from accel.backends.library import Array, DTypeLike
 
 if TYPE_CHECKING:
-    from accel.backends.library import Library
+    from accel.backends.base import Backend
 
 
 class Batches(NamedTuple):
@@ -21,12 +21,17 @@ def spans_of(count: int, rows: int) -> list[slice]:
     return [slice(start, min(start + rows, count)) for start in range(0, max(count, 1), rows)]
 
 
-def on_device(backend: "Library", arrays: Any, dtype: DTypeLike | None = None) -> Any:
+def on_device(backend: "Backend", arrays: Any, dtype: DTypeLike | None = None) -> Any:
     """`backend.asarray` of an array, or of each one in nested tuples, named or not. None stays."""
     if not isinstance(arrays, tuple):
         return None if arrays is None else backend.asarray(arrays, dtype)
     parts = [on_device(backend, part, dtype) for part in arrays]
     return getattr(arrays, "_make", tuple)(parts)
+
+
+def as_arguments(backend: "Backend", arrays: Any) -> Any:
+    """`on_device` for arrays that only go to `Backend.loop`, which may have a quicker way in."""
+    return backend._last_arguments(arrays)[0]
 
 
 def gpu_block_bytes(available: int) -> int:

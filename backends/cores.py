@@ -26,14 +26,16 @@ def worker_count() -> int:
             raise BackendError(f"ACCEL_THREADS is {asked!r}; it must be a whole number, 1 or more")
         return int(asked)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _MACHINE_CORES
-    # joblib, Dask and batch schedulers give each worker its share through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    if share.isdecimal() and int(share):
-        cores = min(cores, int(share))
-    return min(cores, _cpu_quota())
+    return min(cores, _allowance())
 
 
 @cache
+def _allowance() -> int:
+    """Read once, as OpenMP reads it. joblib, Dask and batch schedulers set it for each worker."""
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(int(share), _cpu_quota()) if share.isdecimal() and int(share) else _cpu_quota()
+
+
 def _cpu_quota() -> int:
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # no such file, or "max" for no quota
@@ -56,8 +58,8 @@ def _blas_libraries(with_scipy: bool) -> list[Any]:
 
 
 @contextmanager
-def blas_threads(limit: int) -> Iterator[None]:
-    """Hold every BLAS to at most `limit` threads.
+def blas_threads(limit: int, spare_scipy: bool = False) -> Iterator[None]:
+    """Hold every BLAS to at most `limit` threads; on request, all but the one of SciPy's wheel.
 
     The limit is the whole process's. Overlapping limits would never be undone, and only the thread
     that set one can lift it. So the first thread to come owns it, and the others leave it alone.
@@ -68,7 +70,8 @@ def blas_threads(limit: int) -> Iterator[None]:
         return
     try:
         for library in _blas_libraries("scipy.linalg" in sys.modules):
-            if (before := library.num_threads) > limit:
+            spared = spare_scipy and "scipy.libs" in library.filepath
+            if not spared and (before := library.num_threads) > limit:
                 lowered.append((library, before))
                 library.set_num_threads(limit)
         yield
@@ -87,6 +90,7 @@ def within_core_limit() -> AbstractContextManager[None]:
 def _after_fork() -> None:
     global _blas_owner
     _blas_owner = RLock()  # the thread that held it may be gone
+    _allowance.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -87,7 +87,9 @@ def host_algebra(backend: Backend, size: int, rows: int = 0) -> AbstractContextM
     if size <= _SMALL_MATRIX:
         return nullcontext()
     passes_dominate = not backend.is_gpu and rows > 4 * size * worker_count()
-    return blas_threads(1) if size < _LARGE_MATRIX or passes_dominate else nullcontext()
+    if size < _LARGE_MATRIX or passes_dominate:
+        return blas_threads(1, spare_scipy=True)  # that one serves only a fit's last, large step
+    return nullcontext()
 
 
 def light_host_algebra() -> AbstractContextManager[None]:

@@ -1,6 +1,9 @@
 """NumPy: blocks sized for the cache, on a thread pool."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,12 +24,21 @@ _SMALL_RESULT = 500  # numbers, up to which `@` keeps Python's lock
 _CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
+# On a small array, NumPy's wrappers of these take longer than the reduction does.
+_XP = ModuleType("numpy")
+vars(_XP).update(
+    vars(np),
+    sum=partial(np.add.reduce, axis=None),
+    max=partial(np.maximum.reduce, axis=None),
+    min=partial(np.minimum.reduce, axis=None),
+)
+
 
 class NumpyBackend(Backend):
     name = "numpy"
 
     def __init__(self) -> None:
-        super().__init__(np, "cpu")
+        super().__init__(_XP, "cpu")
         # glibc keeps freed memory only up to twice the largest allocation that it has seen freed.
         # Until it sees one like this, never touched, every block's temporaries are new pages.
         np.empty(30 << 20, "uint8")
@@ -165,15 +177,21 @@ class NumpyBackend(Backend):
                     records.append(record)
         return state, self._stack(records)
 
+    def _blocks(self, batch: Sequence[Array | None], span: slice, rows: int) -> list[Array | None]:
+        return [None if x is None else x[span] for x in batch]
+
     def _stack(self, records: Any) -> Array:
         return np.array(records)  # for a few scalars, ten times as quick as `stack`
 
     def _last_arguments(self, consts: Any) -> tuple[Any, ...]:
         return () if consts is None else (consts,)
 
-    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
-        # Workers take turns at Python's lock between operations, so more need longer operations.
-        return max(min_rows, super()._block_rows(row_bytes) * min(-(-worker_count() // 4), 4))
+    def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
+        rows = self.block_bytes // max(row_bytes, 1)
+        if count > rows:
+            # Workers take turns at Python's lock between operations, so more need longer ones.
+            rows *= min(-(-worker_count() // 4), 4)
+        return max(min_rows, rows)
 
     def _spans(self, count: int, rows: int) -> list[slice]:
         """The same number of blocks for each worker, so that none waits for another."""

@@ -1,8 +1,6 @@
 """Where a call computes: device arrays where they live, host data on the selected backend."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,9 @@ _HOST_TYPES = (np.ndarray, np.generic, list, tuple)
 
 def is_dask(x: Any) -> bool:
     # Whoever holds such an array has imported Dask already.
-    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
+    return "dask.array" in sys.modules and isinstance(
+        x, getattr(sys.modules["dask.array"], "Array", ())
+    )
 
 
 def _home(x: Any, fitting: bool = False) -> Backend | None:
@@ -77,25 +77,42 @@ def host_spans(count: int, row_bytes: int, min_rows: int) -> list[slice]:
     return spans_of(count, NUMPY._block_rows(row_bytes, min_rows) * worker_count())
 
 
-@contextmanager
-def computing(*, fitting: bool = False, **arrays: Any) -> Iterator[Backend]:
+class computing:
     """Enter the backend for these named arguments. Host data among them follows the others.
 
-    `fitting` marks a call that is never traced, and so may always compute in float64.
+    `fitting` marks a call that is never traced, and so may always compute in float64. This is a
+    class since a generator would add a tenth to the time of a small call.
     """
-    backend, owner = None, ""
-    for name, x in arrays.items():
-        home = _home(x, fitting)
-        if backend is None:
-            backend, owner = home, name
-        elif home is not None and not backend._shares_device(home):
-            raise InputError(
-                f"{owner} is on {backend.name} {backend.describe()} but {name} is on {home.name} "
-                f"{home.describe()}; put both on one device, for example with accel.asarray"
-            )
-    backend = backend or selected()
-    with backend.scope(), within_core_limit():
-        yield backend
+
+    def __init__(self, *, fitting: bool = False, **arrays: Any) -> None:
+        backend, owner = None, ""
+        for name, x in arrays.items():
+            home = _home(x, fitting)
+            if backend is None:
+                backend, owner = home, name
+            elif home is not None and not backend._shares_device(home):
+                raise InputError(
+                    f"{owner} is on {backend.name} {backend.describe()} but {name} is on "
+                    f"{home.name} {home.describe()}; put both on one device, for example with "
+                    "accel.asarray"
+                )
+        self._backend = backend or selected()
+        self._scope, self._limit = self._backend.scope(), within_core_limit()
+
+    def __enter__(self) -> Backend:
+        self._scope.__enter__()
+        try:
+            self._limit.__enter__()
+        except BaseException:
+            self._scope.__exit__(None, None, None)
+            raise
+        return self._backend
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self._limit.__exit__(*error)
+        finally:
+            self._scope.__exit__(*error)
 
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
@@ -139,7 +156,7 @@ def to_numpy(x: Any) -> np.ndarray:
 
 def host_array(x: Any) -> np.ndarray:
     """Host data as an array in a type that every backend takes."""
-    x = to_numpy(x)
+    x = x if type(x) is np.ndarray else to_numpy(x)
     if x.dtype.kind == "f" and x.dtype.itemsize > 8:
         return x.astype("float64")
     return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder("="))

@@ -46,13 +46,21 @@ ESTIMATORS = [
 FEATURES = ["hog", "hu_moments", "shape_features", "deskew", "direction_histograms"]
 
 
+def aligned(X):
+    """JAX copies an array unless it starts at a multiple of 64 bytes, so leave none to luck."""
+    room = np.empty(X.nbytes + 64, "uint8")
+    copy = room[-room.ctypes.data % 64 :][: X.nbytes].view(X.dtype).reshape(X.shape)
+    copy[...] = X
+    return copy
+
+
 @lru_cache(maxsize=1)
 def table(shape, dtype):
     """Correlated inputs with offsets, a noisy target, and three classes cut from it."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal(shape) + rng.standard_normal((shape[0], 1)) / 2
     y = X @ rng.standard_normal(shape[1]) / np.sqrt(shape[1]) + rng.standard_normal(shape[0])
-    X = (X + rng.uniform(-3, 3, shape[1])).astype(dtype)
+    X = aligned((X + rng.uniform(-3, 3, shape[1])).astype(dtype))
     return X, y, np.digitize(y, np.quantile(y, [0.33, 0.67]))
 
 
@@ -85,10 +93,11 @@ def feature_call(name, count, dtype):
 
 def digits_call(method):
     import accel
+    from accel.digits import DigitClassifier
 
     mnist = accel.load_mnist()
     images, labels = mnist.train_images[:10_000], mnist.train_labels[:10_000]
-    model = accel.digits.DigitClassifier().fit(images, labels)
+    model = DigitClassifier().fit(images, labels)
     return partial(model.fit, images, labels) if method == "fit" else partial(model.predict, images)
 
 

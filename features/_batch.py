@@ -12,7 +12,7 @@ from accel._errors import InputError, warn
 from accel.backends import Array, Backend, BlockFunction, host_array, is_dask, namespace_of, on_host
 from accel.backends.dask_arrays import map_lazily
 from accel.backends.kernels import KernelFactory
-from accel.core.finite import non_finite_rows
+from accel.core.finite import all_finite, non_finite_rows
 
 _MIN_PHOTO_SIDE = 16
 Feature = TypeVar("Feature", bound=Callable[..., Any])
@@ -52,8 +52,9 @@ class Batch(NamedTuple):
             if 0 in images.shape[-3:]:
                 raise InputError(f"images has an empty axis: {images.shape}, with channels last")
         leading = images.shape[:-axes]
-        flat = xp.reshape(images, (math.prod(leading), *images.shape[-axes:]))
-        return cls(backend, flat, leading, dtype)
+        if len(leading) != 1:
+            images = xp.reshape(images, (math.prod(leading), *images.shape[-axes:]))
+        return cls(backend, images, leading, dtype)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -96,7 +97,8 @@ class Batch(NamedTuple):
             result = backend.map_blocks(array_form, spec, [self.images], row_bytes=size, out=target)
         else:
             result = fused.values
-        if on_host(result) and self.dtype.kind not in "bu" and not (fused and fused.finite):
+        surely_finite = self.dtype.kind in "bu" or (fused is not None and fused.finite)
+        if not surely_finite and on_host(result) and not all_finite(result):
             self._refuse_spoiled(result, negative)
         if out is not None:
             return out

@@ -18,7 +18,7 @@ from accel.backends import (
 )
 from accel.backends.dask_arrays import map_lazily
 from accel.core import validation
-from accel.core.finite import non_finite_rows
+from accel.core.finite import all_finite, non_finite_rows
 from accel.core.frames import column_labels
 from accel.core.rows import Rows, Target
 from accel.core.training import training_rows
@@ -145,7 +145,8 @@ def map_rows(
     """
     row_bytes = validation.working_bytes(X, row_bytes)
     result = backend.map_blocks(fn, spec, [X], consts, row_bytes=row_bytes, min_rows=256)
-    if refuse_nan and on_host(result) and (row := next(non_finite_rows(result), None)) is not None:
+    suspect = refuse_nan and on_host(result) and not all_finite(result)
+    if suspect and (row := next(non_finite_rows(result), None)) is not None:
         validation.refuse_non_finite("X", X)
         raise InputError(
             f"row {row} of X lies so far from the training data that its result overflows; check "

@@ -63,22 +63,22 @@ class Fitted(Parameterised):
 
     def _keep(self, rows: Rows, attributes: dict[str, Any]) -> None:
         """Set what a fit to `rows` has found on the host."""
-        declared = _declared(type(self))
+        export, declared = rows.backend.export, _declared(type(self))
         for name in attributes.keys() & declared.keys():
             (kind, saved), value = declared[name], attributes[name]
             if kind is Array:
-                one_target = rows.flat and (saved.shape or "").startswith("targets?")
-                attributes[name] = self._placed(rows, name, value[0] if one_target else value)
+                if rows.flat and saved.shape and saved.shape.startswith("targets?"):
+                    value = value[0]
+                # The caller may write to an assignable array, so it must be one of its own.
+                value = export(np.array(value, order="C", copy=name in self._assignable or None))
+                attributes[name] = (
+                    value[()] if type(value) is np.ndarray and not value.ndim else value
+                )
             elif kind == _ARRAYS:
-                attributes[name] = tuple(self._placed(rows, name, part) for part in value)
+                attributes[name] = tuple(map(export, value))
         if rows.classes is not None:
             attributes["classes_"] = rows.classes
         self._set_fitted(rows.width, rows.names, rows.flat, **attributes)
-
-    def _placed(self, rows: Rows, name: str, value: Any) -> Array:
-        own = np.array(value, order="C", copy=True if name in self._assignable else None)
-        placed = rows.backend.export(own)
-        return placed[()] if isinstance(placed, np.ndarray) and not placed.ndim else placed
 
     def _set_fitted(
         self, width: int, labels: list[Any] | None, flat: bool = False, **attributes: Any

@@ -34,8 +34,10 @@ class Moments:
         """From sums of the weights, of the deviations from `centre`, and of their products."""
         if weight.ndim:
             offset = ratio(sums, weight)
-            centre, total = (np.broadcast_to(x, sums.shape).copy() for x in (centre, weight))
-            return cls(total, centre, offset, np.maximum(products - sums * offset, 0))
+            zeros = np.zeros(sums.shape)
+            return cls(
+                weight + zeros, centre + zeros, offset, np.maximum(products - sums * offset, 0)
+            )
         offset = sums / weight
         if products.ndim == 1:
             return cls(float(weight), centre, offset, np.maximum(products - sums * offset, 0))
@@ -44,7 +46,7 @@ class Moments:
 
     @property
     def variance(self) -> np.ndarray:
-        return ratio(np.maximum(self.squares, 0), self.weight)
+        return ratio(np.maximum(self.squares, 0) if self.full else self.squares, self.weight)
 
     def mean_less(self, x: np.ndarray) -> np.ndarray:
         """`mean - x`, rounded once."""
@@ -59,7 +61,7 @@ class Moments:
         squares = self.squares
         if min_variance is not None:
             squares = np.maximum(squares, self.weight * min_variance)
-        return bool(np.count_nonzero(self.offset * self.offset * self.weight > limit * squares))
+        return bool(np.count_nonzero(self.offset * self.offset * (self.weight / limit) > squares))
 
     def gap_to(self, other: "Moments") -> np.ndarray:
         return (other.centre - self.centre) + (other.offset - self.offset)
@@ -69,11 +71,11 @@ class Moments:
         weight = self.weight + other.weight
         share, gap = ratio(other.weight, weight), self.gap_to(other)
         scatter = self.scatter + other.scatter + (self.weight * share) * self._outer(gap)
-        known = self.weight > 0  # a group that had no rows takes the other's centre
-        centre = np.where(known, self.centre, other.centre)
-        return Moments(
-            weight, centre, np.where(known, self.offset + share * gap, other.offset), scatter
-        )
+        centre, offset = self.centre, self.offset + share * gap
+        if isinstance(weight, np.ndarray):  # a group that had no rows takes the other's centre
+            centre = np.where(self.weight > 0, centre, other.centre)
+            offset = np.where(self.weight > 0, offset, other.offset)
+        return Moments(weight, centre, offset, scatter)
 
     def _outer(self, x: np.ndarray) -> np.ndarray:
         return x[:, None] * x if self.full else x * x

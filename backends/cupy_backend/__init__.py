@@ -143,7 +143,7 @@ class CupyBackend(Backend):
 
         return replay.replayed(advance, state, feed)
 
-    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+    def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
         pool = cupy.get_default_memory_pool()
         free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         if limit := pool.get_limit():  # as CUPY_GPU_MEMORY_LIMIT sets it

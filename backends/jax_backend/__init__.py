@@ -1,5 +1,6 @@
 """JAX: blocks compiled by XLA, with precision set for the length of each call."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,7 @@ from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
+_SMALL_ARGUMENT = 64 << 10  # bytes
 _factorising = threading.Lock()
 _XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot})
 
@@ -147,9 +149,19 @@ class JaxBackend(Backend):
     ) -> tuple[Any, Array]:
         return self.jit(programs.scan, (step, spec))(state, feed, consts)
 
-    def _block_rows(self, row_bytes: int, min_rows: int = 1) -> int:
+    def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
         # XLA's loops are markedly faster over a power of two.
         return 1 << super()._block_rows(row_bytes, min_rows).bit_length() - 1
+
+    def _last_arguments(self, consts: Any) -> tuple[Any, ...]:
+        if consts is None or self.is_gpu:
+            return super()._last_arguments(consts)
+        return (jax.tree.map(self._argument, consts),)
+
+    def _argument(self, x: Any) -> Array:
+        """On the CPU a compiled call takes in a small array far sooner than `device_put` does."""
+        small = isinstance(x, np.ndarray) and x.nbytes <= _SMALL_ARGUMENT
+        return x if small else self.asarray(x)
 
     def _map(
         self,

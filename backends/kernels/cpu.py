@@ -154,6 +154,8 @@ def launch(
         return finite
 
     rows = max(1, _BLOCK_PIXELS // pixels)
+    if count <= rows:
+        return KernelResult(result, run([slice(0, count)]))
     if images.flags.c_contiguous:  # nothing to copy, so nothing to hold in the cache
         calls = worker_count() * -(-images.size // (worker_count() * _CALL_PIXELS))
         rows = max(rows, -(-count // calls))

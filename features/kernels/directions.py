@@ -33,7 +33,7 @@ class DirectionSpec(NamedTuple):
 
 
 def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
-    whole: B = np.int32
+    integer: B = np.int32
     sqrt, size, floor, real = ops.sqrt, ops.abs, ops.floor, spec.dtype.type
     (height, width), directions, (grid_rows, grid_columns) = spec.size, spec.directions, spec.grid
     pitch, values = width + 2, grid_rows * grid_columns * directions
@@ -91,7 +91,9 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
             work[lower_at + i] = length * (real(1) - (turn - lower))
             work[upper_at + i] = length * (turn - lower)
             lower = lower + real(directions) if lower < real(0) else lower
-            index[i] = whole(lower if (lower >= real(0)) & (lower < real(directions)) else real(0))
+            index[i] = integer(
+                lower if (lower >= real(0)) & (lower < real(directions)) else real(0)
+            )
 
     def pool_rows(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # A lane owns the same places in every plane, and casts only the votes that land on them.
@@ -116,7 +118,7 @@ def directions_kernel(ops: Ops, spec: DirectionSpec) -> Kernel:
                     work[band_at + r * plane + j] = real(0)
 
     def pool_columns(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        length = whole(table[series_at + terms])  # `line`, hidden from LLVM as in the HOG kernel
+        length = integer(table[series_at + terms])  # `line`, hidden from LLVM as in the HOG kernel
         for j in range(lane, grid_rows * directions, lanes):
             at = pooled_at + (j // directions) * grid_columns * directions + j % directions
             all_points = real(0)

@@ -15,7 +15,7 @@ _TEAM = 8  # lanes that write one block side by side: a GPU is slow at scattered
 
 
 def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
-    sqrt, real, whole = ops.sqrt, spec.work_type.type, np.int32
+    sqrt, real, integer = ops.sqrt, spec.work_type.type, np.int32
     size_of, hypot, atan2, narrow = ops.abs, ops.hypot, ops.atan2, np.float32
     settles, near = spec.settles_ties, real(NEAR_TIE)
     (height, width), channels, bins = spec.size, spec.channels, spec.bins
@@ -41,6 +41,8 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
     magnitudes_at = 0 if channels == 1 else scales_at + cells
     # `table` holds the bins' edges, the length of a run, and the angles' steps.
     steps_at = 2 * bins - 1
+    # With ties left to `settle`, the edges past 90° are the mirror image of the others.
+    edges = bins // 2 if settles else bins - 1
 
     def _level(pixel: B) -> B:
         value = real(pixel)
@@ -92,20 +94,25 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
             # float32 is twice as quick, and whatever it could get wrong is left to `settle`.
             upper_x = narrow(-gx if gy < real(0) else gx)
             upper_y = narrow(size_of(gy))
-            passed = whole(0)
+            leftwards = upper_x < narrow(0)
+            if settles:
+                upper_x = size_of(upper_x)
+            passed = integer(0)
             nearest = upper_y  # the distance to the nearest edge, the level one included
-            for k in range(bins - 1):
+            for k in range(edges):
                 ahead = upper_y * narrow(table[2 * k])
                 behind = upper_x * narrow(table[2 * k + 1])
-                passed = whole(passed + whole(ahead >= behind))
+                passed = integer(passed + integer(ahead >= behind))
                 if settles:
                     nearest = min(nearest, size_of(ahead - behind))
-            passed = passed if gy != real(0) else whole(0)
+            if settles:
+                passed = integer(bins - 1 - passed) if leftwards else passed
+            passed = passed if gy != real(0) else integer(0)
             magnitude = sqrt(energy)
             if settles:
                 unclear = nearest <= narrow(_NEAR_EDGE) * narrow(magnitude) + narrow(_TINY)
                 tied = tied | (unclear & (gy != real(0)))
-                passed = whole(-1) if tied else passed
+                passed = integer(-1) if tied else passed
                 if channels == 1:  # its magnitude would overwrite what `settle` needs
                     magnitude = gx if tied else magnitude
             index[i] = passed
@@ -121,11 +128,11 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
                 gx = x
                 gy = y
         angle = atan2(gy, gx)
-        passed = whole(0)
+        passed = integer(0)
         for k in range(2 * bins + 2):
-            passed = whole(passed + whole(angle >= table[steps_at + k]))
-        passed = whole(passed % (bins + 1))
-        index[i] = passed if passed < bins else whole(0)
+            passed = integer(passed + integer(angle >= table[steps_at + k]))
+        passed = integer(passed % (bins + 1))
+        index[i] = passed if passed < bins else integer(0)
         work[magnitudes_at + i] = sqrt(gx * gx + gy * gy) if passed < bins else real(0)
 
     settle_pixel = ops.function(_settle_pixel)
@@ -133,9 +140,9 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
     def settle(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # A stage of its own, since these calls would keep `orient` from being vectorised.
         for start in range(lane * _SCAN, pixels, lanes * _SCAN):
-            marks = whole(0)
+            marks = integer(0)
             for i in range(start, min(start + _SCAN, pixels)):
-                marks = whole(marks | index[i])
+                marks = integer(marks | index[i])
             if marks < 0:
                 for i in range(start, min(start + _SCAN, pixels)):
                     if index[i] < 0:
@@ -173,7 +180,7 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
 
     def rescale(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         # Read at run time: told the length, LLVM unrolls the runs and then cannot vectorise them.
-        length = whole(table[2 * bins - 2])
+        length = integer(table[2 * bins - 2])
         for block in range(lane, block_rows * block_columns, lanes):
             cell = (block // block_columns) * cell_columns + block % block_columns
             first = work[scales_at + cell]
@@ -186,7 +193,7 @@ def hog_kernel(ops: Ops, spec: HogSpec) -> Kernel:
             work[sizes_at + cell] = real(1) / sqrt(size)
 
     def write(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        length = whole(table[2 * bins - 2])
+        length = integer(table[2 * bins - 2])
         team = min(lanes, _TEAM)
         for block in range(lane // team, block_rows * block_columns, lanes // team):
             cell = (block // block_columns) * cell_columns + block % block_columns

@@ -26,7 +26,7 @@ class ShapeSpec(NamedTuple):
 def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
     """The image becomes one line, framed by background, and that line a list of runs. Odd runs are
     ink, even runs are background, and run 0 is outside. Labelling is serial: lane 0 does it."""
-    whole: B = np.int32
+    integer: B = np.int32
     real, wide = spec.work_type.type, np.float64
     (height, width), min_size, root_two = spec.size, spec.min_size, wide(math.sqrt(2))
     relative, level = (
@@ -39,7 +39,7 @@ def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
     starts_at, sums_at, runs_at = line, 2 * line + 2, 3 * line + 4
 
     def _find(index: B, run: B) -> B:
-        at = whole(run)
+        at = integer(run)
         while index[at] != at:
             index[at] = index[index[at]]
             at = index[at]
@@ -53,12 +53,12 @@ def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
     def _link(index: B, runs: B, first: B, measuring: B) -> None:
         # Unite each ink run (first = 1) or background run (0) with those that it touches above.
         # When `measuring`, also count the straight and the slanted steps of contour between them.
-        above = whole(first)
+        above = integer(first)
         for run in range(first, runs, 2):
             left = index[starts_at + run] - pitch
             right = index[starts_at + run + 1] - pitch
             while index[starts_at + above + 1] + first <= left:
-                above = whole(above + 2)
+                above = integer(above + 2)
             other = above
             while (other < run) & (index[starts_at + min(other, run)] < right + first):
                 unite(index, run, other)
@@ -66,11 +66,11 @@ def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
                     start = index[starts_at + other]
                     stop = index[starts_at + other + 1]
                     overlap = min(right, stop) - max(left, start)
-                    slanted = 2 if overlap == 0 else whole(start != left) + whole(stop != right)
+                    slanted = 2 if overlap == 0 else integer(start != left) + integer(stop != right)
                     index[sums_at + run + 1] += slanted
                     if overlap > 0:
                         index[sums_at + run] += 4 - 2 * overlap - 2 * slanted
-                other = whole(other + 2)
+                other = integer(other + 2)
 
     find, unite, link = map(ops.function, (_find, _unite, _link))
 
@@ -99,7 +99,7 @@ def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
         cut = work[0]
         for r in range(height):
             for c in range(lane, width, lanes):
-                index[(r + 1) * pitch + 1 + c] = whole(real(image[r * width + c]) > cut)
+                index[(r + 1) * pitch + 1 + c] = integer(real(image[r * width + c]) > cut)
 
     def count_regions(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
         if lane == 0:
@@ -120,10 +120,10 @@ def shape_kernel(ops: Ops, spec: ShapeSpec) -> Kernel:
                 index[run] = index[index[run]]  # a parent comes before its child, so this is a root
                 size = index[starts_at + run + 1] - index[starts_at + run]
                 index[sums_at + index[run]] += size
-                area += size * whole((run % 2 == 0) & (index[run] != 0))
+                area += size * integer((run % 2 == 0) & (index[run] != 0))
             contours = 0
             for run in range(1, runs):
-                contours += whole(index[sums_at + run] >= min_size)
+                contours += integer(index[sums_at + run] >= min_size)
             out[1] = wide(area)
             out[2] = wide(contours)
 

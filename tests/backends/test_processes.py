@@ -99,9 +99,9 @@ def test_documented_modules_need_no_import_of_their_own():
 def quota(tmp_path, monkeypatch):
     monkeypatch.setattr(cores, "_CGROUP", str(tmp_path))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    cores._cpu_quota.cache_clear()
+    cores._allowance.cache_clear()
     yield tmp_path
-    cores._cpu_quota.cache_clear()
+    cores._allowance.cache_clear()
 
 
 @pytest.mark.parametrize("limit", ["OMP_NUM_THREADS", "ACCEL_THREADS", "cgroup 1", "cgroup 2"])
@@ -117,7 +117,7 @@ def test_limits_hold_for_the_pool_and_every_blas(quota, monkeypatch, limit):
             (quota / "cpu" / f"cpu.cfs_{name}_us").write_text("100000\n")
     else:
         monkeypatch.setenv(limit, "1")
-    cores._cpu_quota.cache_clear()
+    cores._allowance.cache_clear()
     cores._blas_libraries.cache_clear()  # other tests' libraries may have brought more
     with computing():
         threads = {row["num_threads"] for row in threadpool_info() if row["user_api"] == "blas"}

@@ -50,7 +50,7 @@ def wide_posterior(
     solution: Solution = data.solution(coef)
     root, base = np.sqrt(1 / ratio), float(1 + intercept / weight)
     band = PredictiveSpread(
-        solution.basis, data.inputs.offset, downdate * root, base, noise, change * root
+        solution.basis, data.offset, downdate * root, base, noise, change * root
     )
     rss += float(np.sum((projected_target * (ratio * width**2)) ** 2))
     return Posterior(solution, band, covariance, rss, 0.0), optimum

@@ -1,6 +1,8 @@
 """A fitted polynomial: what the least-squares solvers return, and what predicts."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +58,8 @@ class Solution:
         return {"coef_": self.coef.T, "intercept_": self.intercept, "_fitted_solution": self}
 
     def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"basis": self.basis.to_state()}
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return arrays | {"basis": self.basis.to_state()}
 
     @classmethod
     def from_state(cls, state: State) -> "Solution":
@@ -75,8 +78,10 @@ class Solution:
         narrow = dtype == "float32" and not (np.abs(self.offset) > 1e4 * self.spread).any()
         out_type = dtype if narrow else backend.float64
         result_bytes = 64 * (len(self.offset) - 1)  # a wide result is copied, best from the cache
-        if self._raw_form_is_accurate(30 if out_type == "float32" else 1000):  # it saves a pass
-            raw = _Linear(None, self.coef.astype(out_type), self.intercept.astype(out_type))
+        if self._cancellation <= (30 if out_type.itemsize == 4 else 1000):  # saves a pass
+            raw = _Linear(
+                None, np.asarray(self.coef, out_type), np.asarray(self.intercept, out_type)
+            )
             row_bytes = max(4 * X.shape[1], result_bytes)
             return map_rows(backend, _raw_form, None, X, raw, row_bytes=row_bytes)
         centred = _Linear(basis.scaling.astype(backend.float64), self.weights, self.offset)
@@ -84,11 +89,13 @@ class Solution:
         spec = (basis.terms, out_type)
         return map_rows(backend, _centred_form, spec, X, centred, row_bytes=row_bytes)
 
-    def _raw_form_is_accurate(self, max_cancellation: float) -> bool:
+    @cached_property
+    def _cancellation(self) -> float:
+        """How much larger than a target's spread are the terms that cancel in the raw form."""
         if not self.basis.terms.plain:
-            return False
+            return math.inf
         cancelled = np.abs(self.basis.centre) @ np.abs(self.coef)
-        return not np.count_nonzero(cancelled > max_cancellation * self.spread)
+        return float(np.where(cancelled > 0, cancelled / self.spread, 0).max())
 
 
 class _Linear(NamedTuple):

@@ -1,5 +1,6 @@
 """Least squares with more inputs than rows, solved in the space of the rows."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,21 +33,27 @@ class CentredRows:
         (X, Y), weights = rows.sample(rows.count()), rows.positive_weights()
         self.rows, self.centred = rows, centred
         self.weight, self.root = float(weights.sum()), np.sqrt(weights)
-        self.Z, self.inputs = self._deviations(X, weights)
-        self.Y, self.targets = self._deviations(Y, weights)
+        self.Z, self.centre, self.offset = self._deviations(X, weights)
+        self.Y, centre, offset = self._deviations(Y, weights)
+        self.targets = Moments(self.weight, centre, offset, np.vecdot(self.Y.T, self.Y.T))
         if rows.weights is not None:
             rows.refuse_non_finite()  # in rows of no weight too
-        if not np.isfinite(self.inputs.mean.sum() + self.targets.squares.sum()):
+        if not np.isfinite(self.offset.sum() + self.targets.squares.sum()):
             rows.explain_non_finite()
 
-    def _deviations(self, X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Moments]:
+    def _deviations(self, X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """They, and their mean as `centre + offset`."""
         centre = X[0] * self.centred  # a constant column shifts to 0
         Z = X - centre
         offset = (weights / self.weight * self.centred) @ Z
         Z -= offset
         if self.rows.weights is not None:
             Z *= self.root[:, None]
-        return Z, Moments(self.weight, centre, offset, np.einsum("ij,ij->j", Z, Z))
+        return Z, centre, offset
+
+    @cached_property
+    def inputs(self) -> Moments:
+        return Moments(self.weight, self.centre, self.offset, np.einsum("ij,ij->j", self.Z, self.Z))
 
     def varies(self) -> np.ndarray:
         return self.inputs.variance > resolution(self.inputs.mean) ** 2
@@ -61,9 +68,11 @@ class CentredRows:
         return inner
 
     def solution(self, coef: np.ndarray) -> Solution:
-        max_abs = np.abs(self.inputs.mean) + np.abs(self.Z[:8]).max(axis=0) / self.root.min()
-        basis = Basis(Terms(len(coef)), Scaling(self.inputs.centre), max_abs)
-        return Solution.through_means(basis, coef, self.inputs.offset, self.targets, self.centred)
+        max_abs = (
+            np.abs(self.centre + self.offset) + np.abs(self.Z[:8]).max(axis=0) / self.root.min()
+        )
+        basis = Basis(Terms(len(coef)), Scaling(self.centre), max_abs)
+        return Solution.through_means(basis, coef, self.offset, self.targets, self.centred)
 
 
 def solve_wide(data: CentredRows, alpha: float) -> tuple[Solution, np.ndarray, int]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, Backend, on_device
+from accel.backends import Array, Backend
 from accel.core.labels import one_hot
 from accel.models.logistic.loss import LogisticLoss, weighted, whitened
 from accel.numerics.optimize.device import full_batch_steps
@@ -49,7 +49,7 @@ def descend(loss: LogisticLoss, options: DescentOptions) -> Result:
         loss, Z, shares
     )
     numbers = (shares, penalty_hessian, rate, options.momentum or 0.0, options.tol * _MIN_CURVATURE)
-    consts = _Consts(Z, Y, *on_device(backend, numbers, "float64"))
+    consts = _Consts(Z, Y, *(np.asarray(x, "float64") for x in numbers))
 
     def steps() -> Iterator[Step]:
         start = loss.contrasts @ loss.start().reshape(loss.shape)

@@ -56,7 +56,8 @@ def solve(
     loss = LogisticLoss(rows, whitening, strength, intercept)
 
     if method == "newton":
-        result = _newton(loss, loss.start(), options.max_iter, options.tol)
+        # Each step doubles the correct digits, so more of them come almost free.
+        result = _newton(loss, loss.start(), options.max_iter, 1e-4 * options.tol)
     elif method == "lbfgs":
         result = _lbfgs(loss, options)
     else:
@@ -96,7 +97,6 @@ def _chosen(method: str, count: int, unknowns: int, has_outliers: np.ndarray) ->
 
 
 def _newton(loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float) -> Result:
-    tol *= 1e-4  # each step doubles the correct digits, so more of them come almost free
     if not loss.penalty.any():  # only so near the end does a step show whether there is one
         tol = min(tol, 1e-10)
     with loss.rows.host_algebra(len(start)):

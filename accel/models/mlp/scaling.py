@@ -72,7 +72,7 @@ def _for_inputs(rows: ArrayRows, columns: Columns) -> Standardiser:
     dtype = float_type(rows.backend, rows.dtype)
     centre = (basis.centre + moments.mean * basis.unit).astype(dtype).astype("float64")
     tails = np.array([np.full(rows.width, np.inf), np.ones(rows.width)])
-    for k in np.flatnonzero(spread > _SUSPECT_SPREAD * _usual_range(rows.sample(511)[0])):
+    for k in _suspects(rows, spread):
         column = to_numpy(rows.X[:, int(k)]).astype("float64")[:, None]
         column = column if rows.weights is None else column[rows.weights > 0]
         usual = _usual_range(column)[0]
@@ -84,6 +84,16 @@ def _for_inputs(rows: ArrayRows, columns: Columns) -> Standardiser:
             drawn = drawn_in(backend_of(offsets), offsets, tails[:, k, None])
             spread[k] = np.sqrt(np.mean(drawn[drawn != 0] ** 2))
     return Standardiser(Scaling(centre, spread), tails if np.isfinite(tails[0]).any() else None)
+
+
+def _suspects(rows: ArrayRows, spread: np.ndarray) -> np.ndarray:
+    """The columns that may have far values. A small sample clears most, a larger one the rest."""
+    usual = _usual_range(rows.sample()[0])
+    unclear = np.flatnonzero((spread > usual) | np.isinf(usual))
+    if len(unclear):
+        usual = _usual_range(rows.sample(511)[0][:, unclear])
+        return unclear[spread[unclear] > _SUSPECT_SPREAD * usual]
+    return unclear
 
 
 def _usual_range(X: np.ndarray) -> np.ndarray:

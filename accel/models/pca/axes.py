@@ -66,8 +66,8 @@ def of_wide(rows: Rows, wanted: float | None) -> Axes:
     else:
         vectors, singular, _ = np.linalg.svd(Z.T, full_matrices=False)
         squares, components = singular**2, vectors.T[:kept]
-    noise, inputs = (rows.width * EPS) ** 2 * squares[0], data.inputs
-    return Axes(inputs.centre, inputs.offset, squares, components, noise, len(Z), data.weight)
+    noise = (rows.width * EPS) ** 2 * squares[0]
+    return Axes(data.centre, data.offset, squares, components, noise, len(Z), data.weight)
 
 
 def within(squares: np.ndarray, kept: int, share: float) -> bool:

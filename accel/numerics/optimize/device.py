@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends import Array, Backend, Batches, BlockFunction, on_device
+from accel.backends import Array, Backend, Batches, BlockFunction, as_arguments
 
 
 def full_batch_steps(
@@ -24,8 +24,7 @@ def full_batch_steps(
     has converged, and no later record is yielded.
     """
     stride = 1 if every_step else backend.steps_per_look
-    live = backend.full((stride,), 1, "float64")
-    state, consts = on_device(backend, (state, consts))
+    state, live, consts = as_arguments(backend, (state, np.ones(stride), consts))
     for start in range(0, max_iter, stride):
         if start + stride > max_iter:  # the same shape, so the same compiled loop
             live = backend.asarray(np.arange(stride) < max_iter - start, "float64")
