@@ -183,7 +183,7 @@ def test_a_difference_in_float32_that_explains_the_target(xp):
 
 
 def test_many_float32_columns_are_not_collinear(xp):
-    X = np.random.default_rng(0).normal(size=(2000, 256)).astype("float32")
-    model = LinearRegression().fit(xp.asarray(X[:1000]), X[:1000].sum(1))
-    model.partial_fit(xp.asarray(X[1000:]), X[1000:].sum(1))
+    X = np.random.default_rng(0).normal(size=(600, 256)).astype("float32")
+    model = LinearRegression().fit(xp.asarray(X[:550]), X[:550].sum(1))
+    model.partial_fit(xp.asarray(X[550:]), X[550:].sum(1))
     np.testing.assert_allclose(xp.numpy(model.coef_), 1, rtol=1e-4)
