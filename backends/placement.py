@@ -66,7 +66,7 @@ def backend_of(x: Array) -> Backend:
 
 def for_many_passes(backend: Backend, *arrays: Array | None) -> tuple[Backend, list[Array]]:
     """A backend and the arrays, placed so that one pass after another carries nothing across."""
-    if not (backend.is_gpu or backend.resident):
+    if backend is NUMPY or not (backend.is_gpu or backend.resident):
         return backend, list(arrays)
     placed = list(on_device(backend, arrays))
     return backend if backend.resident else _home(placed[0], True) or backend, placed

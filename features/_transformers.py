@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing, host_spans, is_dask, namespace_of
+from accel.backends import Array, Backend, computing, is_dask, namespace_of
 from accel.core import options, validation
 from accel.core.frames import column_labels
-from accel.core.sparse import DenseOnDemand, is_sparse
+from accel.core.sparse import is_sparse
 from accel.core.state import State
 from accel.estimator.transformer import Transformer
 from accel.features._hog import hog
@@ -79,9 +79,6 @@ class _ImageTransformer(Transformer):
         return X
 
     def _transform(self, backend: Backend, X: Array) -> Array:
-        if isinstance(X, DenseOnDemand):
-            spans = host_spans(len(X), X.shape[1] * X.dtype.itemsize, 1)
-            return np.concatenate([self._transform(backend, X[span]) for span in spans])
         return self._features(namespace_of(X).reshape(X, (X.shape[0], *self.image_shape_)))
 
     def _output_names(self) -> list[str]:

@@ -64,8 +64,8 @@ class Rows(ABC):
     ) -> tuple[np.ndarray, ...]:
         """One pass: add up `fn(backend, spec, X, Y, weights, consts)` over blocks.
 
-        See `Backend.sum_blocks`. Classes reach `fn` as booleans, one column for each. By default a
-        row's working memory is taken to be a few copies of it.
+        See `Backend.sum_blocks`. With no `consts`, `fn` lacks that argument. Classes reach it as
+        booleans, one column for each. A row's working memory is by default a few copies of it.
         """
 
     @abstractmethod
@@ -159,7 +159,9 @@ class ArrayRows(Rows):
     ) -> tuple[np.ndarray, ...]:
         if self.classes is not None:
             fn, spec = _with_one_hot, (fn, spec, self.targets)
-        row_bytes = validation.working_bytes(self.X, row_bytes or 32 * (self.width + self.targets))
+        row_bytes = row_bytes or 32 * (self.width + self.targets)
+        if isinstance(self.X, DenseOnDemand):
+            row_bytes += self.width * self.dtype.itemsize
         return self.backend.sum_blocks(
             fn, spec, [self.X, self.Y], self.weights, consts, row_bytes=row_bytes, min_rows=min_rows
         )
@@ -208,7 +210,7 @@ def checked_rows(
         flat = Y.ndim == 1
         Y = Y[:, None] if flat else Y
         validation.refuse_rounded_integers("y", Y)
-    weights = validation.sample_weights(weights, count, allow_none=piece)
+    weights = validation.sample_weights(weights, count, may_be_zero=piece)
     return ArrayRows(backend, X, Y, weights, classes, names, flat)
 
 

@@ -1,12 +1,13 @@
 """SciPy's sparse matrices, as host arrays that become dense a block at a time."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 
 def is_sparse(x: Any) -> bool:
-    return hasattr(x, "tocsr")
+    return hasattr(type(x), "tocsr")
 
 
 class DenseOnDemand:
@@ -19,13 +20,17 @@ class DenseOnDemand:
         self.shape: tuple[int, int] = matrix.shape
         self.dtype: np.dtype = matrix.dtype
 
+    @cached_property
+    def _by_column(self) -> Any:
+        return self._matrix.tocsc()
+
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, column = index if isinstance(index, tuple) else (index, ...)
         if column is not ...:
-            return self._matrix[rows, column : column + 1].toarray()[:, 0]
+            return self._by_column[:, column : column + 1].toarray()[rows, 0]
         return self._matrix[rows].toarray()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -116,8 +116,9 @@ class DaskPieces:
 
 def _thinned(piece: Piece) -> Piece:
     """A few rows of a piece, so that the whole does not travel to the client."""
-    X, _, weights = piece
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(to_numpy(weights))
+    X, y, weights = piece
+    piece = (DenseOnDemand(X) if is_sparse(X) else X, y, weights)
+    rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(to_numpy(weights))
     return tuple(None if x is None else to_numpy(x[rows[:: len(rows) // 1024 + 1]]) for x in piece)
 
 

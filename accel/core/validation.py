@@ -70,11 +70,6 @@ def matrix(backend: Backend, X: Any, min_rows: int = 1, width: int | None = None
     return X
 
 
-def working_bytes(X: Array, row_bytes: int) -> int:
-    """One row's working memory, with room for its dense form if it is sparse."""
-    return row_bytes + X.shape[1] * X.dtype.itemsize if isinstance(X, DenseOnDemand) else row_bytes
-
-
 def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1, width: int | None = None) -> None:
     """`width` is the number of features that a fitted model takes."""
     if len(shape) != 2:
@@ -111,8 +106,8 @@ def thinned(backend: Backend, x: Array, step: int, among: np.ndarray | None = No
     return backend.to_numpy(backend.take_rows(x, index))
 
 
-def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.ndarray | None:
-    """Weights as a host vector of float64, or None for all ones. `allow_none`: all may be 0."""
+def sample_weights(weights: Any, count: int, may_be_zero: bool = False) -> np.ndarray | None:
+    """Weights as a host vector of float64, or None for all ones. `may_be_zero`: even all."""
     if weights is None:
         return None
     weights = _host_numbers("sample_weight", weights).astype("float64", copy=False)
@@ -125,7 +120,7 @@ def sample_weights(weights: Any, count: int, allow_none: bool = False) -> np.nda
     if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < math.inf):
         row = np.argmin((weights >= 0) & (weights < math.inf))
         raise InputError(f"sample_weight[{row}] is {weights[row]}; need a finite number, 0 or more")
-    if not allow_none and not weights.any():
+    if not may_be_zero and not weights.any():
         raise InputError("sample_weight is zero for every row; need at least one above zero")
     return weights
 

@@ -6,12 +6,15 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from accel._errors import InputError
 from accel.backends import (
     Array,
     Backend,
     BlockFunction,
     computing,
+    host_spans,
     is_dask,
     needs_widening,
     on_host,
@@ -21,6 +24,7 @@ from accel.core import validation
 from accel.core.finite import all_finite, non_finite_rows
 from accel.core.frames import column_labels
 from accel.core.rows import Rows, Target
+from accel.core.sparse import DenseOnDemand
 from accel.core.training import training_rows
 from accel.estimator.fitted import Fitted
 from accel.estimator.routing import RequestsMetadata
@@ -62,7 +66,10 @@ class Estimator(Fitted, RequestsMetadata):
         classes: Any = None,
         resuming: bool = False,
     ) -> Self:
-        """Check the options and the data, and keep what `fit(working copy, rows)` returns."""
+        """Check the options and the data, and keep what `fit(working copy, rows)` returns.
+
+        `fit` is unbound, since it runs on the copy.
+        """
         model, labels = self._checked(), column_labels(X)
         X = model._training_input(X, resuming)
         with training_rows(X, y, sample_weight, self._target, classes) as rows:
@@ -101,7 +108,10 @@ class Estimator(Fitted, RequestsMetadata):
             return map_lazily(on_block, X, X.ndim - 1)
         widen = needs_widening(X)  # integers too long for the backend's usual floats
         with computing(fitting=widen, X=X) as backend:
-            result = method(backend, self._query(backend, X) if check else X, *arguments)
+            X = self._query(backend, X) if check else X
+            if isinstance(X, DenseOnDemand):
+                return _in_dense_pieces(partial(method, backend), X, arguments)
+            result = method(backend, X, *arguments)
             if widen and isinstance(result, tuple):
                 return tuple(map(backend.export, result))
             return backend.export(result) if widen and not on_host(result) else result
@@ -128,6 +138,20 @@ def _apply_to_block(model: Estimator, method: str, arguments: Any, check: bool, 
     return model._apply(getattr(model, method), block, *arguments, check=check)
 
 
+def _in_dense_pieces(method: Callable[..., Any], X: DenseOnDemand, arguments: Any) -> Any:
+    results = []
+    for span in host_spans(len(X), X.shape[1] * X.dtype.itemsize, 256):
+        try:
+            results.append(method(X[span], *arguments))
+        except InputError as error:
+            if span.start:
+                raise InputError(f"{error} (counting from row {span.start} of X)") from error
+            raise
+    if isinstance(results[0], tuple):
+        return tuple(map(np.concatenate, zip(*results, strict=True)))
+    return np.concatenate(results)
+
+
 def map_rows(
     backend: Backend,
     fn: BlockFunction,
@@ -143,7 +167,6 @@ def map_rows(
     Host data that gives a NaN or an infinity is refused. Device arrays are not looked at, so that
     the call can be traced and never waits: there a NaN spoils its own row.
     """
-    row_bytes = validation.working_bytes(X, row_bytes)
     result = backend.map_blocks(fn, spec, [X], consts, row_bytes=row_bytes, min_rows=256)
     suspect = refuse_nan and on_host(result) and not all_finite(result)
     if suspect and (row := next(non_finite_rows(result), None)) is not None:

@@ -15,22 +15,36 @@ from accel.core.state import Saved, State, unpacked
 from accel.estimator.parameters import Parameterised, defaults
 
 
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
 def _read_declared(cls: type) -> dict[str, tuple[Any, Saved]]:
     """The fitted attributes that a class declares, each with its type and its note on saving."""
-    hints: dict[str, Any] = {}
+    declared = {}
     for base in reversed(cls.__mro__):
-        hints |= inspect.get_annotations(base, eval_str=True)
-    return {name: unpacked(hint) for name, hint in hints.items() if name[-1] == "_" != name[0]}
+        for name, hint in inspect.get_annotations(base).items():
+            # A postponed annotation may name what only a type checker has imported.
+            if _is_fitted_name(name) and not isinstance(hint, str):
+                declared[name] = unpacked(hint)
+    return declared
+
+
+def _read_locked(cls: type) -> set[str]:
+    """The attributes of accel's own classes. What a subclass adds is its own affair."""
+    ours = (base for base in cls.__mro__ if base.__module__.startswith("accel."))
+    return {name for base in ours for name in _declared(base)}
 
 
 _declared: Callable[[type], dict[str, tuple[Any, Saved]]] = cache(_read_declared)
+_locked: Callable[[type], set[str]] = cache(_read_locked)
 _ARRAYS = tuple[Array, ...]
 
 
 class Fitted(Parameterised):
-    """Fitted attributes end in `_`, and are declared by annotations, which is what saves them.
+    """Fitted attributes end in `_`. All are saved, and loading checks those that are annotated.
 
-    An `Array` is placed where the training data was. A `numpy.ndarray` stays on the host.
+    One annotated as `Array` is placed where the training data was. Others stay on the host.
     """
 
     n_features_in_: int
@@ -42,7 +56,7 @@ class Fitted(Parameterised):
     _flat = False  # y came as a vector, so results drop the axis of targets
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[-1] == "_" and name not in self._assignable and name in _declared(type(self)):
+        if name[-1] == "_" and name not in self._assignable and name in _locked(type(self)):
             raise AttributeError(
                 f"{name} is a result of fit, and predictions would not follow a new value; "
                 "work on a copy of it"
@@ -95,8 +109,9 @@ class Fitted(Parameterised):
 
     def _read_only(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Lock the fitted NumPy arrays, since predictions would not follow a change to them."""
+        locked = _locked(type(self))
         for name, value in attributes.items():
-            if name[-1] == "_" and name not in self._assignable:
+            if name in locked and name not in self._assignable:
                 for array in value if isinstance(value, tuple) else (value,):
                     if isinstance(array, np.ndarray):
                         array.setflags(write=False)
@@ -150,11 +165,16 @@ class Fitted(Parameterised):
         record = {"options": self.get_params()}
         if not self.__sklearn_is_fitted__():
             return record
+        declared = _declared(type(self))
         state = {
             name[:-1]: getattr(self, name)
-            for name, (_, saved) in _declared(type(self)).items()
+            for name, (_, saved) in declared.items()
             if hasattr(self, name) and not saved.derived
         }
+        if others := [
+            name for name in vars(self) if _is_fitted_name(name) and name not in declared
+        ]:
+            state["undeclared"] = {name: getattr(self, name) for name in others}
         state |= {"column_labels": self._unnamed_columns, "one_target": self._flat} | self._state()
         return record | {"state": state, "resume": self._resume_state() if resumable else None}
 
@@ -171,11 +191,17 @@ class Fitted(Parameterised):
         attributes = {
             name: state.attribute(name[:-1], kind, saved)
             for name, (kind, saved) in _declared(cls).items()
-            if not saved.derived and (name[:-1] in state.values or not saved.optional)
+            if not saved.derived
+            and (name[:-1] in state.values or (name in _locked(cls) and not saved.optional))
         }
         attributes["_flat"] = (
             state.value("one_target", bool) if "one_target" in state else cls._flat
         )
+        for name, value in (
+            state.section("undeclared").values.items() if "undeclared" in state else ()
+        ):
+            state.require(_is_fitted_name(name) and name not in _declared(cls), "undeclared")
+            attributes[name] = value
         if "column_labels" in state:
             attributes["_unnamed_columns"] = state.items("column_labels", object)
         resume = (

@@ -8,9 +8,12 @@ from accel.estimator.base import Estimator
 
 
 class Incremental(Estimator):
-    """A model fills in `_gather` and `_solve`. Its statistics have `merged` and `to_state`."""
+    """A model fills in `_gather` and `_solve`. Its statistics have a method `merged(other)`.
 
-    _statistics: Any  # None where a fit took a route that leaves none
+    To go on after loading, they also have `to_state()`, and `_restore` reads that back.
+    """
+
+    _statistics: Any = None  # None where a fit took a route that leaves none
 
     def _gather(self, rows: Rows, earlier: Any) -> Any:
         """The statistics of `rows`, in a form that can be merged into `earlier`, if not None."""
@@ -20,6 +23,10 @@ class Incremental(Estimator):
         """The fitted attributes, from the statistics alone."""
         raise NotImplementedError
 
+    def _fit(self, rows: Rows) -> dict[str, Any]:
+        statistics = self._gather(rows, None)
+        return self._solve(rows, statistics) | {"_statistics": statistics}
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows: the result is that of one `fit` on all the rows so far."""
         return self._resume(X, y, sample_weight)
@@ -28,9 +35,9 @@ class Incremental(Estimator):
         resuming = self.__sklearn_is_fitted__()
         if resuming and self._statistics is None:
             raise InputError(
-                "this model kept no statistics to add rows to, for it was fitted in mini-batches "
-                "or on more inputs than rows, or saved with resumable=False; start a new model "
-                "with partial_fit"
+                "this model kept no statistics to add rows to, as after a fit in mini-batches or "
+                "to more inputs than rows, in a callback, or once saved with resumable=False; "
+                "start a new model with partial_fit"
             )
         return self._train(Incremental._add, X, y, sample_weight, classes, resuming)
 
@@ -42,4 +49,4 @@ class Incremental(Estimator):
         return self._solve(rows, statistics) | {"_statistics": statistics}
 
     def _resume_state(self) -> dict[str, Any] | None:
-        return None if self._statistics is None else self._statistics.to_state()
+        return self._statistics.to_state() if hasattr(self._statistics, "to_state") else None

@@ -10,12 +10,14 @@ _METHODS = ("fit", "partial_fit", "predict", "score")
 
 
 def _metadata(cls: type, method: str) -> list[str]:
-    """The method's arguments, but for itself and the data."""
-    if not hasattr(cls, method):
-        return []
-    return [
-        name for name in list(inspect.signature(getattr(cls, method)).parameters)[2:] if name != "y"
-    ]
+    """The method's named arguments but for itself and the data, and those that `**` passes on."""
+    names: list[str] = []
+    for base in [base for base in cls.__mro__ if method in vars(base)]:
+        parameters = list(inspect.signature(vars(base)[method]).parameters.values())[2:]
+        names += [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return [name for name in dict.fromkeys(names) if name != "y"]
 
 
 def _set_request(estimator: Any, method: str, **aliases: Any) -> Any:

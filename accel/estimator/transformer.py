@@ -43,6 +43,8 @@ class Transformer(Estimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns."""
         self._require_fit()
+        if input_features is not None:
+            self._check_columns(len(input_features), list(input_features))
         return np.array(self._output_names(), dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:

@@ -26,6 +26,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import accel
 from accel import features, models
 from accel.digits import DigitClassifier
+from accel.estimator.incremental import Incremental
+from accel.estimator.transformer import Transformer
+from accel.numerics.basis import Basis
+from accel.numerics.columns import describe
+from accel.numerics.polynomials import Terms
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 SOURCE = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[1]
@@ -130,6 +135,7 @@ def test_sparse_categories_in_pieces(seed, form, dtype):
     assert_allclose(found, model.fit(dense, LABELS).predict_proba(dense), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:the fit has not converged")
 def test_one_hot_pipelines_never_hold_the_dense_table():
     codes = RNG.integers(100, size=(100_000, 2))
     y = np.sin(codes).sum(axis=1) + RNG.normal(size=len(codes))
@@ -137,6 +143,7 @@ def test_one_hot_pipelines_never_hold_the_dense_table():
     tracemalloc.start()
     try:
         ours = make_pipeline(OneHotEncoder(), models.LinearRegression(alpha=1)).fit(codes, y)
+        models.LogisticRegression(max_iter=2, tol=1).fit(ours[0].transform(codes), y > 0)
         found, peak = ours.predict(codes), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -204,3 +211,48 @@ def test_defaults_pass_the_checks_that_they_skip(model):
     for name, parameter in inspect.signature(type(model)).parameters.items():
         if check := model._checks.get(name):
             assert check(name, parameter.default) == parameter.default
+
+
+class Annotated(models.LinearRegression):
+    mask: "OnlyForTypeCheckers"  # noqa: F821
+    notes_: "OnlyForTypeCheckers"  # noqa: F821
+    rounds_: int
+
+    def fit(self, X, y, **options):
+        super().fit(X, y, **options)
+        self.rounds_, self.notes_ = 2, np.arange(3)
+        return self
+
+
+def test_a_subclass_keeps_attributes_of_its_own(tmp_path):
+    accel.save(Annotated().fit(X, Y), tmp_path / "own.accel")
+    loaded = accel.load(tmp_path / "own.accel")
+    assert (loaded.rounds_, loaded.notes_.tolist()) == (2, [0, 1, 2])
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(Annotated().set_fit_request(sample_weight=True))
+        found = routed.fit(X, Y, sample_weight=WEIGHTS)[0].coef_
+    assert_allclose(found, models.LinearRegression().fit(X, Y, WEIGHTS).coef_)
+
+
+class Centre(Transformer, Incremental):
+    """Uses only what the docs list, and plain array code in its hook."""
+
+    def _gather(self, rows, earlier):
+        return describe(rows, Basis.raw(Terms(rows.width)), "float64").terms
+
+    def _solve(self, rows, statistics):
+        return {"mean_": statistics.mean}
+
+    def _transform(self, backend, X):
+        return X[:, :2] * 1 - self.mean_[:2]
+
+
+def test_a_model_from_statistics_gets_fit_and_partial_fit():
+    model = Centre().fit(X[:50]).partial_fit(sparse.csr_array(X[50:]))
+    assert_allclose(model.transform(sparse.csr_array(X)), (X - X.mean(axis=0))[:, :2])
+
+
+def test_dask_blocks_may_be_sparse():
+    blocks = pytest.importorskip("dask.array").from_array(X, chunks=(50, 9))
+    found = models.LinearRegression().fit(blocks.map_blocks(sparse.csr_matrix), Y).coef_
+    assert_allclose(found, models.LinearRegression().fit(X, Y).coef_)

@@ -31,6 +31,7 @@ from accel.numerics.regression import Statistics, gather, gather_more
 
 # From this many float32 inputs, products in float32 and a refinement beat products in float64.
 _MANY_INPUTS = 256
+_FLOAT32_TOL = 1e-6  # descent cannot refine those products, so a finer `tol` needs float64
 _MINI_BATCH_DEFAULTS = DescentOptions(max_iter=10_000, tol=1e-4)
 
 
@@ -120,22 +121,22 @@ class _LeastSquares(PolynomialModel, Incremental):
 
     def _fit(self, rows: Rows, callback: Callable[[Self], Any] | None = None) -> dict[str, Any]:
         terms = self._terms(rows)
-        each_step = None if callback is None else partial(self._show, rows, callback)
+        each_step = None if callback is None else partial(self._call_back, rows, callback)
         if self.solver == "gradient" and self.batch_size is not None:
-            return self._descended(self._mini_batches(rows, terms, each_step))
+            return self._from_descent(self._mini_batches(rows, terms, each_step))
         with rows.host_algebra(terms.size):
             if self.solver == "gradient":
                 settings = self._descent_options()
-                factor = self._factor(rows, terms, self.scale, np.sqrt(settings.tol))
+                factor = self._factor(rows, terms, self.scale, settings.tol > _FLOAT32_TOL)
                 result = descend(rows.backend, factor, settings, self.scale, each_step)
-                return self._descended(result, factor)
+                return self._from_descent(result, factor)
             if is_wide(rows, terms):
                 data = CentredRows(rows, self.fit_intercept)
                 solution, rss, rank = solve_wide(data, self.alpha)
                 residuals = _Residuals(rows.count(), rss, data.targets.squares, rank)
                 return _coefficients(solution) | self._quality(residuals)
             factor = self._factor(rows, terms)
-            return self._solved(factor, *solve_normal(factor, rows))
+            return self._from_factor(factor, *solve_normal(factor, rows))
 
     def _gather(self, rows: Rows, earlier: Statistics | None) -> Statistics:
         return gather_more(rows, earlier, self._terms(rows), self.fit_intercept)
@@ -151,17 +152,21 @@ class _LeastSquares(PolynomialModel, Incremental):
                 "again to settle the coefficients; call fit on all the rows, or set alpha",
             )
         if self.solver == "normal":
-            return self._solved(factor, *solve_normal(factor, None))
-        if self.batch_size is not None:  # the statistics have no rows to draw batches from
-            return self._descended(descend(rows.backend, factor, DescentOptions()), factor)
+            return self._from_factor(factor, *solve_normal(factor, None))
+        if self.batch_size is not None:
+            # The statistics have no rows to draw batches from, and a rate or a limit that was meant
+            # for epochs would not suit full-batch steps.
+            return self._from_descent(descend(rows.backend, factor, DescentOptions()), factor)
         result = descend(rows.backend, factor, self._descent_options(), self.scale)
-        return self._descended(result, factor)
+        return self._from_descent(result, factor)
 
     def _state(self) -> dict[str, Any]:
         return {"polynomial": self._solution.to_state()}
 
     def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
-        state.size("targets", state.sizes.get("classes", state.sizes.get("targets", 1)))
+        if "classes" in state.sizes:
+            state.size("targets", state.sizes["classes"])
+        state.sizes.setdefault("targets", 1)  # `coef_` has no such axis if y was a vector
         return {
             "_fitted_solution": Solution.from_state(state.section("polynomial")),
             "_statistics": resume and Statistics.from_state(resume),
@@ -181,9 +186,9 @@ class _LeastSquares(PolynomialModel, Incremental):
         )
 
     def _factor(
-        self, rows: Rows, terms: Terms, scale: bool = True, max_error: float = 1.0
+        self, rows: Rows, terms: Terms, scale: bool = True, allow_float32: bool = True
     ) -> Factor:
-        """`max_error` is the relative error that the solver can refine away, or can accept."""
+        """`allow_float32`: the solver can refine away the error of float32 products, or bear it."""
 
         def system(**how: Any) -> System:
             stats = gather(rows, terms, centred=self.fit_intercept, **how)
@@ -193,7 +198,7 @@ class _LeastSquares(PolynomialModel, Incremental):
             raw = Basis.raw(terms, np.abs(rows.sample()[0]).max(axis=0))
             return factorise(system(basis=raw), rows)
         many = terms.plain and rows.width >= _MANY_INPUTS
-        try_float32 = many and rows.dtype == "float32" and max_error > 1e-3
+        try_float32 = many and rows.dtype == "float32" and allow_float32
         quick = cholesky(system(dtype="float32")) if try_float32 else None
         return quick or factorise(system(), rows)
 
@@ -203,22 +208,22 @@ class _LeastSquares(PolynomialModel, Incremental):
         problem = Problem(rows, terms, self.alpha, self.fit_intercept, settings, self.scale, batch)
         return descend_in_batches(problem, options.generator(self.random_state), each_step)
 
-    def _show(self, rows: Rows, callback: Callable[[Self], Any], result: Result) -> None:
-        so_far, attributes = type(self)(**self.get_params()), self._descended(result)
+    def _call_back(self, rows: Rows, callback: Callable[[Self], Any], result: Result) -> None:
+        so_far, attributes = type(self)(**self.get_params()), self._from_descent(result)
         so_far._keep(rows, attributes | {"_losses_": result.losses})
-        del so_far.loss_curve_
+        del so_far.loss_curve_  # a copy for every step would be quadratic: see `_own_losses`
         callback(so_far)
 
     # From what a solver returns to the fitted attributes.
 
-    def _descended(self, result: Result, factor: Factor | None = None) -> dict[str, Any]:
+    def _from_descent(self, result: Result, factor: Factor | None = None) -> dict[str, Any]:
         result.warn()
         if factor is None:
             return _coefficients(result.x) | result.attributes()
         rss = residual_squares(factor.system, result.x)
-        return self._solved(factor, result.x, rss) | result.attributes()
+        return self._from_factor(factor, result.x, rss) | result.attributes()
 
-    def _solved(self, factor: Factor, solution: Solution, rss: np.ndarray) -> dict[str, Any]:
+    def _from_factor(self, factor: Factor, solution: Solution, rss: np.ndarray) -> dict[str, Any]:
         stats = factor.system.stats
         residuals = _Residuals(stats.count, rss, factor.system.squares, factor.rank, factor)
         return _coefficients(solution) | self._quality(residuals) | {"_statistics": stats}
@@ -228,6 +233,7 @@ class _LeastSquares(PolynomialModel, Incremental):
 
 
 def _coefficients(solution: Solution) -> dict[str, Any]:
+    """What every fit sets. A solver that counts steps or keeps statistics overwrites those."""
     return solution.attributes() | {"n_iter_": 1, "_statistics": None}
 
 

@@ -46,14 +46,14 @@ def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarra
     squares = residual_squares(system, solution)
     if rows is None:
         return solution, squares
-    rough, small = stats.eps > EPS, stats.count * stats.basis.terms.size <= _SMALL
+    in_float32, small = stats.eps > EPS, stats.count * stats.basis.terms.size <= _SMALL
     # The size of the fitted part, which is what rounding errors are proportional to.
     size = np.sqrt(system.hessian.diagonal() @ solution.weights**2 + system.squares)
-    wanted = _WANTED_FLOAT32 if rough else _WANTED
+    wanted = _WANTED_FLOAT32 if in_float32 else _WANTED
     if small:
         wanted *= _smallest_share(system, solution, size)
-    if rough or factor.error > wanted:
-        return _refine(factor, rows, solution, size, wanted, exact=not rough)
+    if in_float32 or factor.error > wanted:
+        return _refine(factor, rows, solution, size, wanted, exact=not in_float32)
     if (squares < 1e6 * stats.eps * size**2).any():  # a fit so close that the statistics cancel
         squares = _residual_pass(system, rows, solution, None)[2]
     return solution, squares
@@ -109,19 +109,25 @@ def _refine(
 
 
 def _residual_pass(
-    system: System, rows: Rows, solution: Solution, exact: tuple[DoubleDouble, DoubleDouble] | None
+    system: System,
+    rows: Rows,
+    solution: Solution,
+    precise_model: tuple[DoubleDouble, DoubleDouble] | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Weighted sums of the residuals, of their products with each term, and of their squares."""
+    """Weighted sums of the residuals, of their products with each term, and of their squares.
+
+    `precise_model` is the offset and the weights in extra precision, if the pass is to use that.
+    """
     basis = solution.basis
     width = basis.terms.size + rows.targets
-    if exact is None:
+    if precise_model is None:
         model = _Model(basis.scaling, solution.offset, solution.weights)
         total, products, squares = rows.total(
             _residual_sums, basis.terms, model, row_bytes=16 * width
         )
         return total, products, squares
     # All terms share one grid, so they are first brought to one size.
-    terms, (offset, weights) = system.stats.terms, exact
+    terms, (offset, weights) = system.stats.terms, precise_model
     size = power_of_two(np.sqrt(terms.variance + terms.mean**2))
     weights = weights.each(lambda part: part * size[:, None]).on_grid(np, axis=0)
     model = _Model(basis.scaling, offset, weights, size)

@@ -38,9 +38,9 @@ class _Consts(NamedTuple):
 def descend(loss: LogisticLoss, options: DescentOptions) -> Result:
     """Nesterov's method. Left to itself, momentum builds up and is dropped when it leads uphill."""
     rows = loss.rows.in_memory("solver='gradient'")
-    backend, (whitener, penalty_hessian) = rows.backend, loss.whitener()
+    backend, (design_map, penalty_hessian) = rows.backend, loss.design_map()
     Z = backend.map_blocks(
-        whitened, None, [rows.X], whitener, row_bytes=16 * rows.width, min_rows=256
+        whitened, None, [rows.X], design_map, row_bytes=16 * rows.width, min_rows=256
     )
     Z, Y = backend.asarray(Z), one_hot(backend, backend.asarray(rows.Y), rows.targets).T
     shares = (np.ones(Z.shape[0]) if rows.weights is None else rows.weights) / loss.whitening.weight

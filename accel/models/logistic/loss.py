@@ -27,7 +27,7 @@ class _Logits(NamedTuple):
     offset: Array
 
 
-class Whitener(NamedTuple):
+class DesignMap(NamedTuple):
     """The map from inputs to the whitened design, whose first column is the intercept's."""
 
     scaling: Scaling
@@ -72,7 +72,7 @@ class LogisticLoss:
         offset = level - weights @ self.mean
         model = _Logits(self.scaling, weights.astype(dtype), offset.astype(dtype))
         # A power of two makes a block a whole number of the slabs in which thin products are quick.
-        row_bytes = 1 << (dtype.itemsize * (rows.width + 6 * len(level))).bit_length() - 1
+        row_bytes = 1 << ((dtype.itemsize * (rows.width + 6 * len(level))).bit_length() - 1)
         sums = rows.total(fn, None, model, row_bytes=row_bytes)
         return tuple(total / self.whitening.weight for total in sums)
 
@@ -87,7 +87,7 @@ class LogisticLoss:
         gradient = self.contrasts.T @ np.column_stack((by_level * self.intercept, by_weight))
         return Point(x, float(loss + np.vdot(penalty_gradient, weights) / 2), gradient.ravel())
 
-    def whitener(self) -> tuple[Whitener, np.ndarray]:
+    def design_map(self) -> tuple[DesignMap, np.ndarray]:
         """What `whitened` takes, and the Hessian of one logit's penalty, a vector if diagonal."""
         basis, transform = self.whitening.basis, self.whitening.transform
         offset = np.concatenate(([self.intercept], _times(-self.whitening.mean, transform)))
@@ -96,11 +96,11 @@ class LogisticLoss:
         else:
             transform = np.column_stack((np.zeros(len(transform)), transform))
             penalty_hessian = (transform.T * self.penalty) @ transform
-        return Whitener(basis.scaling, transform, offset), penalty_hessian
+        return DesignMap(basis.scaling, transform, offset), penalty_hessian
 
     def with_hessian(self) -> Callable[[np.ndarray], Point]:
         """A function that finds the Hessian too, in the same pass."""
-        (whitener, penalty_hessian), contrasts = self.whitener(), self.contrasts
+        (design_map, penalty_hessian), contrasts = self.design_map(), self.contrasts
         penalty_hessian = np.diag(penalty_hessian) if penalty_hessian.ndim == 1 else penalty_hessian
         penalty_hessian = np.kron(np.eye(self.shape[0]), penalty_hessian)
         to_logits = np.kron(contrasts, np.eye(self.shape[1]))
@@ -108,7 +108,9 @@ class LogisticLoss:
 
         def evaluate(x: np.ndarray) -> Point:
             position = contrasts @ x.reshape(self.shape)
-            sums = self.rows.total(_block_hessian, None, (position, whitener), row_bytes=row_bytes)
+            sums = self.rows.total(
+                _block_hessian, None, (position, design_map), row_bytes=row_bytes
+            )
             loss, gradient, hessian = (total / self.whitening.weight for total in sums)
             penalty_gradient = penalty_hessian @ x
             return Point(
@@ -162,40 +164,42 @@ def _forward(backend: Backend, X: Array, Y: Array, model: _Logits) -> tuple[Arra
     return Z, *cross_entropy(backend, logits, Y.T)
 
 
-def weighted(backend: Backend, losses: Array, errors: Array, shares: Array) -> tuple[Array, Array]:
+def weighted(
+    backend: Backend, losses: Array, errors: Array, row_weights: Array
+) -> tuple[Array, Array]:
     """The sum of the rows' losses, and their errors, each counted by its share."""
     losses = backend.astype(losses, "float64")
-    if shares is None:
+    if row_weights is None:
         return backend.xp.sum(losses), errors
-    total = backend.matmul(losses, shares)
-    return total, errors * backend.astype(shares, backend.dtype_of(errors))
+    total = backend.matmul(losses, row_weights)
+    return total, errors * backend.astype(row_weights, backend.dtype_of(errors))
 
 
 def _block_gradient(
-    backend: Backend, _: None, X: Array, Y: Array, shares: Array, model: _Logits
+    backend: Backend, _: None, X: Array, Y: Array, row_weights: Array, model: _Logits
 ) -> tuple[Array, ...]:
     Z, losses, errors = _forward(backend, X, Y, model)
-    loss, errors = weighted(backend, losses, errors, shares)
+    loss, errors = weighted(backend, losses, errors, row_weights)
     by_row = backend.astype(errors.T, backend.dtype_of(Z), contiguous=True)
     by_weight = backend.matmul(by_row.T, Z)
     return loss, backend.xp.sum(errors, axis=1), by_weight
 
 
 def _block_curvature(
-    backend: Backend, _: None, X: Array, Y: Array, shares: Array, model: _Logits
+    backend: Backend, _: None, X: Array, Y: Array, row_weights: Array, model: _Logits
 ) -> tuple[Array, ...]:
     xp, (Z, _losses, errors) = backend.xp, _forward(backend, X, Y, model)
     miss = xp.abs(errors)  # p or 1 - p
     curvature = xp.sum(miss * xp.abs(1 - miss), axis=0) / max(errors.shape[0] - 1, 1) + 1e-20
-    if shares is not None:
-        curvature *= backend.astype(shares, backend.dtype_of(Z))
+    if row_weights is not None:
+        curvature *= backend.astype(row_weights, backend.dtype_of(Z))
     root = xp.sqrt(curvature)
     Z = Z * root[:, None]
     return root @ root, root @ Z, backend.gram(Z)
 
 
-def whitened(backend: Backend, _: None, X: Array, whitener: Whitener) -> Array:
-    scaling, transform, offset = whitener
+def whitened(backend: Backend, _: None, X: Array, design_map: DesignMap) -> Array:
+    scaling, transform, offset = design_map
     Z = scaling.apply(backend, X)
     if transform.ndim == 1:
         return backend.pad(Z * transform, [(0, 0), (1, 0)]) + offset
@@ -205,13 +209,18 @@ def whitened(backend: Backend, _: None, X: Array, whitener: Whitener) -> Array:
 
 
 def _block_hessian(
-    backend: Backend, _: None, X: Array, Y: Array, shares: Array, consts: tuple[Array, Whitener]
+    backend: Backend,
+    _: None,
+    X: Array,
+    Y: Array,
+    row_weights: Array,
+    consts: tuple[Array, DesignMap],
 ) -> tuple[Array, ...]:
-    xp, (position, whitener) = backend.xp, consts
+    xp, (position, design_map) = backend.xp, consts
     logits, size = position.shape
-    Z = whitened(backend, None, X, whitener).T
+    Z = whitened(backend, None, X, design_map).T
     losses, errors = cross_entropy(backend, position @ Z, Y.T)
-    loss, counted = weighted(backend, losses, errors, shares)
+    loss, counted = weighted(backend, losses, errors, row_weights)
     # In the logits the Hessian is p (1 - p) on the diagonal, and -p q elsewhere.
     curvature = xp.abs(counted) * (1 - xp.abs(errors))
     diagonal = backend.matmul(xp.reshape(curvature[:, None, :] * Z, (logits * size, -1)), Z.T)
@@ -219,7 +228,7 @@ def _block_hessian(
     if logits == 1:
         return loss, gradient, diagonal
     p = errors + backend.astype(Y.T, "float64")
-    p = p if shares is None else p * xp.sqrt(shares)
+    p = p if row_weights is None else p * xp.sqrt(row_weights)
     each = xp.reshape(p[:, None, :] * Z, (logits * size, -1))
     place = backend.arange(logits * size, "int32") // size
     hessian = xp.where(

@@ -27,7 +27,7 @@ def is_completely_separated(loss: LogisticLoss, result: Result) -> bool:
 
 
 def separating_direction(
-    loss: LogisticLoss, end: Iterate, has_outliers: np.ndarray
+    loss: LogisticLoss, end: Iterate, outlier_mask: np.ndarray
 ) -> np.ndarray | None:
     """Where Newton's method has ended with only some rows separated, their direction.
 
@@ -48,7 +48,7 @@ def separating_direction(
     # Whitening flattens the loss along a wild input's usual values too.
     flat = axes.T[curvatures < _FLAT]
     return next(
-        (axis for axis in flat if not has_outliers[leading_columns(loss, axis)].all()), None
+        (axis for axis in flat if not outlier_mask[leading_columns(loss, axis)].all()), None
     )
 
 

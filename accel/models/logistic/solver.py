@@ -46,13 +46,14 @@ def solve(
         whitening = find_whitening(rows, strength, intercept)
         if np.count_nonzero(whitening.priors > 1e-14) < 2:
             raise InputError("only 1 class has any weight; a classifier needs two or more")
-        has_outliers = outlier_columns(rows, whitening)
+        outlier_mask = outlier_columns(rows, whitening)
     unknowns = logit_count(rows.targets) * (1 + whitening.transform.shape[-1])
-    method = _chosen(method, rows.count(), unknowns, has_outliers)
+    method = _chosen(method, rows.count(), unknowns, outlier_mask)
     if method == "newton":
         # Whitening squeezes the usual values of a column with outliers into a speck. Newton's
-        # method can tell them apart if the speck is left at zero, where the median puts it.
-        whitening = whitening._replace(mean=np.where(has_outliers, 0, whitening.mean))
+        # method can tell them apart if the speck stays at zero. The basis is centred on a median,
+        # which puts it there, so the mean is not taken off.
+        whitening = whitening._replace(mean=np.where(outlier_mask, 0, whitening.mean))
     loss = LogisticLoss(rows, whitening, strength, intercept)
 
     if method == "newton":
@@ -68,16 +69,16 @@ def solve(
         return _separated(loss, result, result.x.position)
     if method != "newton" and result.converged:
         result = _verified(
-            loss, result, options.tol, required=bool(unpenalised or has_outliers.any())
+            loss, result, options.tol, required=bool(unpenalised or outlier_mask.any())
         )
     if unpenalised and result.converged:
-        direction = separating_direction(loss, result.x, has_outliers)
+        direction = separating_direction(loss, result.x, outlier_mask)
         if direction is not None:
             return _separated(loss, result, direction)
     return Outcome(loss, result, _NO_COLUMNS)
 
 
-def _chosen(method: str, count: int, unknowns: int, has_outliers: np.ndarray) -> str:
+def _chosen(method: str, count: int, unknowns: int, outlier_mask: np.ndarray) -> str:
     if method == "newton" and unknowns > _MAX_NEWTON_UNKNOWNS:
         raise InputError(
             f"solver='newton' would have {unknowns:,} unknowns; the limit is "
@@ -85,19 +86,19 @@ def _chosen(method: str, count: int, unknowns: int, has_outliers: np.ndarray) ->
         )
     if method == "auto":
         cheap = unknowns <= _CHEAP_UNKNOWNS and count * unknowns**2 <= _CHEAP_WORK
-        suits = unknowns <= (_MAX_NEWTON_UNKNOWNS if has_outliers.any() else _ALWAYS_NEWTON)
+        suits = unknowns <= (_MAX_NEWTON_UNKNOWNS if outlier_mask.any() else _ALWAYS_NEWTON)
         method = "newton" if cheap or suits else "lbfgs"
-    if method != "newton" and has_outliers.any():
+    if method != "newton" and outlier_mask.any():
         warn(
             AccuracyWarning,
-            f"column {has_outliers.argmax()} of X has a few values so far from the rest that the "
+            f"column {outlier_mask.argmax()} of X has a few values so far from the rest that the "
             "fit may stop short of its optimum; drop or clip them, or use solver='newton'",
         )
     return method
 
 
 def _newton(loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float) -> Result:
-    if not loss.penalty.any():  # only so near the end does a step show whether there is one
+    if not loss.penalty.any():  # only so near the end does a step show whether an optimum exists
         tol = min(tol, 1e-10)
     with loss.rows.host_algebra(len(start)):
         steps = line_search_steps(loss.with_hessian(), start, Newton(), tol, noise=1e-15)
@@ -116,9 +117,11 @@ def _verified(loss: LogisticLoss, result: Result, tol: float, required: bool) ->
     word where that is `required`, or costs little."""
     unknowns = len(result.x.position)
     work = unknowns**2 * (loss.rows.count() + unknowns)
+    # A Hessian costs about one gradient for each unknown, which a long run has spent already.
     cheap = work <= _CHEAP_WORK or unknowns <= len(result.losses)
     if (cheap or required) and unknowns <= _MAX_NEWTON_UNKNOWNS:
         polished = _newton(loss, result.x.position, _MAX_POLISH_STEPS, tol)
+        # Its last step only confirms the one before, so it is not counted.
         return polished._replace(losses=result.losses + polished.losses[:-1])
     if required:
         return result.failed(

@@ -41,7 +41,7 @@ class Whitening(NamedTuple):
 def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
     """`strength` is 1 / C."""
     alpha = strength / _CURVATURE
-    narrow = rows.dtype == "float32" and rows.width > _FEW_INPUTS
+    in_float32 = rows.dtype == "float32" and rows.width > _FEW_INPUTS
     if rows.width > min(_MAX_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
         basis, inputs, targets, _ = describe_inputs(rows, intercept)
         variance = inputs.about(intercept) / inputs.weight
@@ -49,20 +49,20 @@ def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
         curvature = variance + basis.penalty() * (alpha / inputs.weight)
         transform = np.sqrt(ratio(variance > 0, curvature))
     else:
-        factor = _factor(rows, alpha, intercept, narrow)
+        factor = _factor(rows, alpha, intercept, in_float32)
         system, stats = factor.system, factor.system.stats
         basis, inputs, targets = stats.basis, stats.terms, stats.targets
-        variance, narrow = inputs.variance, stats.eps > EPS
+        variance, in_float32 = inputs.variance, stats.eps > EPS
         transform = factor.least_norm(factor.root * (system.unit[:, None] * np.sqrt(stats.weight)))
     mean, unscaled = inputs.mean * intercept, basis.scaling.scale is None
     near_zero = ((basis.centre + mean) ** 2 <= 100 * variance) | (variance == 0)
     direct = unscaled and bool(near_zero.all())
-    dtype = "float32" if narrow and unscaled else "float64"
+    dtype = "float32" if in_float32 and unscaled else "float64"
     return Whitening(basis, inputs.weight, mean, variance, transform, targets.mean, dtype, direct)
 
 
-def _factor(rows: Rows, alpha: float, intercept: bool, narrow: bool) -> Factor:
-    """From products in float32 if `narrow`, unless the inputs are too collinear for that."""
+def _factor(rows: Rows, alpha: float, intercept: bool, in_float32: bool) -> Factor:
+    """From products in float32 if `in_float32`, unless the inputs are too collinear for that."""
 
     def system(dtype: str) -> System:
         stats = gather(rows, Terms(rows.width), centred=intercept, dtype=dtype)
@@ -70,7 +70,9 @@ def _factor(rows: Rows, alpha: float, intercept: bool, narrow: bool) -> Factor:
         require_variation(rows, found.varies)
         return found
 
-    return (cholesky(system("float32")) if narrow else None) or factorise(system("float64"), rows)
+    return (cholesky(system("float32")) if in_float32 else None) or factorise(
+        system("float64"), rows
+    )
 
 
 def outlier_columns(rows: Rows, whitening: Whitening) -> np.ndarray:
