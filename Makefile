@@ -44,7 +44,7 @@ wheels:
 	$(PYTHON) -m pip download --quiet --no-deps --dest wheels array-api-compat array-api-strict lazy-loader
 
 # Uses the Python that it finds, with its CuPy, JAX, pytest and peers; installs nothing into it.
-GPU_BACKENDS ?= cupy jax-cuda
+GPU_BACKENDS ?= cupy jax-cuda torch-cuda
 GPU_PYTEST := PYTHONPATH=$(CURDIR):$(CURDIR)/.gpu-deps $(PYTHON) -m pytest -q $(GPU_BACKENDS:%=--backend %)
 gpu-check:
 	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .gpu-deps wheels/*.whl)

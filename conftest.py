@@ -4,7 +4,7 @@ import os
 
 # JAX would otherwise take three quarters of a GPU that CuPy needs too.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-BACKENDS = ["numpy", "jax", "strict", "cupy", "jax-cuda"]
+BACKENDS = ["numpy", "jax", "strict", "cupy", "jax-cuda", "torch", "torch-cuda"]
 
 
 def pytest_addoption(parser):

@@ -1,4 +1,4 @@
-"""Classical machine learning and image features on NumPy, CuPy or JAX."""
+"""Classical machine learning and image features on NumPy, CuPy, JAX or PyTorch."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The shim between accel's mathematics and NumPy, CuPy or JAX.
+"""The shim between accel's mathematics and NumPy, CuPy, JAX or PyTorch.
 
 Code outside this package asks `computing(...)` for a `Backend`, writes against its `xp`
 namespace, and never asks which library that is.

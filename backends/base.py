@@ -10,11 +10,11 @@ import numpy as np
 
 from accel.backends.blocks import Batches, on_device, spans_of
 from accel.backends.cores import worker_count
-from accel.backends.library import Array, DTypeLike, Library
+from accel.backends.library import Array, Library
 from accel.backends.threads import on_this_thread
 
 if TYPE_CHECKING:
-    from accel.backends.kernels import KernelFactory, KernelResult
+    from accel.backends.kernels import Fused, KernelResult
 
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
@@ -112,10 +112,8 @@ class Backend(Library):
                 return self._sum(fn, spec, batch, weights, last, count, rows)
         return self._sum(fn, spec, batch, weights, last, count, rows)
 
-    def run_kernel(
-        self, factory: "KernelFactory", spec: Hashable, images: Array, out: Array | None
-    ) -> "KernelResult | None":
-        """Run a fused kernel over a batch, or return None where the array form should serve.
+    def run_kernel(self, fused: "Fused", images: Array, out: Array | None) -> "KernelResult | None":
+        """Run fused kernels over a batch, or return None where the array form should serve.
 
         The result is where `images` are.
         """
@@ -169,7 +167,7 @@ class Backend(Library):
                 result = run(*self._blocks(batch, span, rows), *last)
                 with allocating:  # the first result tells the shape of the whole
                     if out is None:
-                        out = self._allocate((count, *result.shape[1:]), self.dtype_of(result))
+                        out = self._allocate_like(result, count)
                 self._store(result, out, span)
 
         self._share_out(fill, self._spans(count, rows))
@@ -207,8 +205,9 @@ class Backend(Library):
             first = [a + b for a, b in zip(first, totals, strict=True)]
         return tuple(first)
 
-    def _allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An unfilled array where the caller keeps data."""
+    def _allocate_like(self, result: Array, count: int) -> Array:
+        """An unfilled array for `count` rows of a result, where the caller keeps data."""
+        shape, dtype = (count, *result.shape[1:]), self.dtype_of(result)
         if self.resident:
             return self.xp.empty(shape, dtype=self._native(dtype), device=self.device)
         return np.empty(shape, dtype)

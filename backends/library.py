@@ -128,6 +128,10 @@ class Library:
         """The library's own name for a NumPy type."""
         return getattr(self.xp, np.dtype(dtype).name)
 
+    def _offered(self, dtype: DTypeLike) -> np.dtype:
+        """The type that an array gets when this one is asked for."""
+        return np.dtype(self._native(dtype))
+
     def _adopt(self, x: Array, dtype: DTypeLike | None) -> Array:
         """`asarray` for an array that the caller will keep, outside any scope."""
         with self.scope():

@@ -21,7 +21,6 @@ _SLAB = 64  # rows
 _LONG_SLAB = 256
 _UNPACKED = 1_000_000  # multiplications, below which OpenBLAS does not repack its operands
 _SMALL_RESULT = 500  # numbers, up to which `@` keeps Python's lock
-_CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _WORTH_A_THREAD = 100_000  # bytes in a batch
 
 # On a small array, NumPy's wrappers of these take longer than the reduction does.
@@ -124,16 +123,14 @@ class NumpyBackend(Backend):
         return target
 
     def run_kernel(
-        self, factory: kernels.KernelFactory, spec: Hashable, images: Array, out: Array | None
+        self, fused: kernels.Fused, images: Array, out: Array | None
     ) -> kernels.KernelResult | None:
-        if not kernels.enabled() or not kernels.takes(images.dtype):
-            return None
-        work = images.size * getattr(spec, "cost", 1) + _CALL_PIXELS
-        if not kernels.repays_compiling((factory, spec, images.dtype), work):
+        usable = kernels.enabled() and kernels.takes(images.dtype)
+        if not (usable and kernels.repaid(fused.steps, images)):
             return None
         from accel.backends.kernels.cpu import launch
 
-        return launch(factory, spec, images, out)
+        return launch(fused.steps, images, out)
 
     def update(
         self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array

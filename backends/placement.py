@@ -36,6 +36,10 @@ def _home(x: Any, fitting: bool = False) -> Backend | None:
         from accel.backends.jax_backend import backend_on, device_of
 
         return backend_on(device_of(x), fitting)
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+        from accel.backends.torch_backend import torch_backend
+
+        return torch_backend(x.device, True, fitting)
     if hasattr(type(x), "__array_namespace__") and not is_dask(x):
         return standard_backend(x.__array_namespace__(), x.device)
     return None
@@ -80,8 +84,8 @@ def host_spans(count: int, row_bytes: int, min_rows: int) -> list[slice]:
 class computing:
     """Enter the backend for these named arguments. Host data among them follows the others.
 
-    `fitting` marks a call that is never traced, and so may always compute in float64. This is a
-    class since a generator would add a tenth to the time of a small call.
+    `fitting` marks a call that is never traced or differentiated, and so may always compute in
+    float64. This is a class since a generator would add a tenth to the time of a small call.
     """
 
     def __init__(self, *, fitting: bool = False, **arrays: Any) -> None:
@@ -126,7 +130,7 @@ def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
         x = home.to_numpy(x)
     if on_host(x):
         x = host_array(x)
-        _refuse_overflow(x, np.dtype(backend._native(dtype or x.dtype)), np.dtype(dtype or x.dtype))
+        _refuse_overflow(x, backend._offered(dtype or x.dtype), np.dtype(dtype or x.dtype))
     return backend._adopt(x, dtype)
 
 

@@ -13,8 +13,8 @@ from accel._errors import BackendError
 from accel.backends.base import Backend
 from accel.backends.numpy_backend import NUMPY
 
-NAMES = ("numpy", "cupy", "jax", "auto")
-_EXTRAS = {"cupy": "'cuda12' or 'cuda13'", "jax": "'jax' or 'jax-cuda'"}
+NAMES = ("numpy", "cupy", "jax", "torch", "auto")
+_EXTRAS = {"cupy": "'cuda12' or 'cuda13'", "jax": "'jax' or 'jax-cuda'", "torch": "'torch'"}
 _override: ContextVar[Backend | None] = ContextVar("accel_backend", default=None)
 
 
@@ -29,8 +29,8 @@ def selected() -> Backend:
 def use_backend(name: str, device: str | None = None) -> Iterator[Backend]:
     """Compute host data on this backend, in this thread or task, whatever the environment says.
 
-    `name` is "numpy", "cupy", "jax" or "auto". `device` is "cpu", "cuda" or "cuda:N"; by default
-    the backend's GPU, if it has one. Raises `BackendError` if that cannot run.
+    `name` is "numpy", "cupy", "jax", "torch" or "auto". `device` is "cpu", "cuda" or "cuda:N"; by
+    default the backend's GPU, if it has one. Raises `BackendError` if that cannot run.
     """
     backend = _open(name, device)
     token = _override.set(backend)
@@ -55,7 +55,9 @@ def _open(name: str, device: str | None) -> Backend:
         return _first_usable(device)
     if name == "numpy":
         if device not in (None, "cpu"):
-            raise BackendError(f"backend 'numpy' cannot run on {device}; choose 'cupy' or 'jax'")
+            raise BackendError(
+                f"backend 'numpy' cannot run on {device}; choose 'cupy', 'jax' or 'torch'"
+            )
         return NUMPY
     try:
         module = import_module(f"accel.backends.{name}_backend")
@@ -69,7 +71,7 @@ def _open(name: str, device: str | None) -> Backend:
 
 def _first_usable(device: str | None) -> Backend:
     if device != "cpu":
-        for name in ("cupy", "jax"):
+        for name in ("cupy", "jax", "torch"):
             with suppress(BackendError):
                 return _open(name, device or "cuda")
         if device is not None:
@@ -80,7 +82,8 @@ def _first_usable(device: str | None) -> Backend:
 def survey() -> list[dict[str, Any]]:
     """Try each backend on each kind of device: its version, and the device or why it failed."""
     rows = []
-    for name, device in (("numpy", "cpu"), ("cupy", "cuda"), ("jax", "cpu"), ("jax", "cuda")):
+    both = [(name, device) for name in ("jax", "torch") for device in ("cpu", "cuda")]
+    for name, device in (("numpy", "cpu"), ("cupy", "cuda"), *both):
         row: dict[str, Any] = {"backend": name, "device": device, "version": None}
         with suppress(Exception):  # `_open` gives the reason
             row["version"] = import_module(name).__version__

@@ -18,12 +18,19 @@ from tests.places import Place, usable
 PLACES = [
     Place("numpy", "numpy"),
     Place("jax", "jax"),
+    Place("torch", "torch"),
     Place("cupy, with transfer", "cupy"),
     Place("cupy", "cupy", resident=True),
     Place("jax-cuda, with transfer", "jax-cuda"),
     Place("jax-cuda", "jax-cuda", resident=True),
+    Place("torch-cuda", "torch-cuda", resident=True),
 ]
-NO_KERNELS = Place("numpy, kernels off", "numpy", kernels="0")
+# For the features: each CPU library on its own arrays, and without the fused kernels.
+KERNEL_PLACES = [
+    Place("jax arrays", "jax", resident=True),
+    Place("tensors", "torch", resident=True),
+    *(Place(f"{name}, kernels off", name, kernels="0") for name in ("numpy", "jax", "torch")),
+]
 WARM_SECONDS = 0.4
 
 _results = []
@@ -36,7 +43,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "kernels: also time NumPy with the fused kernels off")
+    config.addinivalue_line("markers", "kernels: also time device arrays, and with kernels off")
     config.addinivalue_line("markers", "sweep: one cell of the sweep over untuned inputs")
     config.addinivalue_line("markers", "large: needs minutes, or many gigabytes")
 
@@ -44,7 +51,7 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "place" in metafunc.fixturenames:
         kernels = metafunc.definition.get_closest_marker("kernels") is not None
-        places = usable(metafunc.config, PLACES + [NO_KERNELS] * kernels)
+        places = usable(metafunc.config, PLACES + KERNEL_PLACES * kernels)
         metafunc.parametrize("place", places, ids=lambda place: place.name)
 
 
@@ -101,6 +108,14 @@ def ours(request, place):
             return _time(request, workload, place.name, call, is_peer=False, on_gpu=place.resident)
 
     return run
+
+
+@pytest.fixture
+def timed(request):
+    """`timed(workload, name, fn)` times accel on the CPU, in a way that no place describes."""
+    return lambda workload, name, fn: _time(
+        request, workload, name, fn, is_peer=False, on_gpu=False
+    )
 
 
 @pytest.fixture
@@ -162,7 +177,15 @@ def pytest_benchmark_update_machine_info(machine_info):
 
 
 def _installed():
-    names = ("numpy", "numba", "jax", "scikit-learn", "scikit-image", "opencv-python-headless")
+    names = (
+        "numpy",
+        "numba",
+        "jax",
+        "torch",
+        "scikit-learn",
+        "scikit-image",
+        "opencv-python-headless",
+    )
     names += ("cupy-cuda12x", "cupy-cuda13x")
     return [name for name in names if any(distributions(name=name))]
 

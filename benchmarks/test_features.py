@@ -13,6 +13,13 @@ HU = "Hu moments, 70,000 digits"
 DESKEW = "deskew, 70,000 digits"
 SHAPE = "shape features, 70,000 digits"
 DIRECTIONS = "direction histograms, 70,000 digits"
+IN_JIT = {
+    HOG.format(4): lambda x: features.hog(x, 9, (4, 4), (2, 2)),
+    HU: features.hu_moments,
+    DESKEW: features.deskew,
+    SHAPE: features.shape_features,
+    DIRECTIONS: features.direction_histograms,
+}
 
 
 @pytest.mark.kernels
@@ -75,6 +82,7 @@ def test_shape_opencv(peer, digits, threads):
     peer(SHAPE, f"OpenCV ({threads} thr.)", lambda: peers.loop(shape, digits, threads))
 
 
+@pytest.mark.kernels
 def test_directions(ours, digits):
     ours(DIRECTIONS, features.direction_histograms, digits)
 
@@ -93,3 +101,10 @@ def test_hog_equals_scikit_image_on_every_digit(digits, cell, note):
     worst = np.abs(features.hog(digits, *options) - theirs).max()
     note(f"Largest difference from scikit-image's HOG, 70,000 digits, {cell} px", f"{worst:.1e}")
     assert worst < 1e-5
+
+
+@pytest.mark.parametrize("title", IN_JIT)
+def test_in_jit(timed, digits, title):
+    jax = pytest.importorskip("jax")
+    run, images = jax.jit(IN_JIT[title]), jax.device_put(digits, jax.devices("cpu")[0])
+    timed(title, "jax, in jit", lambda: jax.block_until_ready(run(images)))

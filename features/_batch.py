@@ -1,21 +1,18 @@
 """What every feature does with its input: check it, flatten the batch, and pick a form to run."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError, warn
-from accel.backends import Array, Backend, BlockFunction, host_array, is_dask, namespace_of, on_host
-from accel.backends.dask_arrays import map_lazily
-from accel.backends.kernels import KernelFactory
+from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
+from accel.backends.kernels import Fused, KernelSteps
 from accel.core.finite import all_finite, non_finite_rows
 
 _MIN_PHOTO_SIDE = 16
-Feature = TypeVar("Feature", bound=Callable[..., Any])
 
 
 class Batch(NamedTuple):
@@ -35,7 +32,8 @@ class Batch(NamedTuple):
                 images = host_array(images)
             except ValueError as error:
                 raise InputError(
-                    "images must all have one size; resize them, or make one call for each size"
+                    "images of different sizes must come as a list of arrays, each of (height, "
+                    "width); for colour, pass channel_axis=-1 to hog"
                 ) from error
         dtype = backend.dtype_of(images)
         if dtype.kind not in "buif" and dtype.name != "bfloat16":
@@ -68,7 +66,7 @@ class Batch(NamedTuple):
     def compute(
         self,
         array_form: BlockFunction,
-        kernel: KernelFactory | None,
+        kernels: KernelSteps,
         spec: Hashable,
         *,
         shape: tuple[int, ...],
@@ -91,12 +89,13 @@ class Batch(NamedTuple):
         if self.images.shape[0] == 0:
             return backend.export(np.empty(shape_given, dtype)) if out is None else out
         self._warn_of_colour()
-        fused = None if kernel is None else backend.run_kernel(kernel, spec, self.images, target)
-        if fused is None:
-            size = bytes_per_pixel * math.prod(self.images.shape[1:])
-            result = backend.map_blocks(array_form, spec, [self.images], row_bytes=size, out=target)
-        else:
-            result = fused.values
+
+        def in_blocks(images: Array) -> Array:
+            size = bytes_per_pixel * math.prod(images.shape[1:])
+            return backend.map_blocks(array_form, spec, [images], row_bytes=size, out=target)
+
+        fused = backend.run_kernel(Fused(kernels, shape, dtype, in_blocks), self.images, target)
+        result = in_blocks(self.images) if fused is None else fused.values
         surely_finite = self.dtype.kind in "bu" or (fused is not None and fused.finite)
         if not surely_finite and on_host(result) and not all_finite(result):
             self._refuse_spoiled(result, negative)
@@ -140,27 +139,6 @@ class Batch(NamedTuple):
             raise InputError("out must be writable and C-contiguous")
         if namespace_of(out).may_share_memory(out, self.images):
             raise InputError("out overlaps images; it needs memory of its own")
-
-
-def lazy_on_dask(feature: Feature) -> Feature:
-    """Let a feature take a Dask array, and return one. Each worker uses the backend it selects."""
-
-    @functools.wraps(feature)
-    def run(images: Any, *args: Any, **options: Any) -> Any:
-        if not is_dask(images):
-            return feature(images, *args, **options)
-        if options.get("out") is not None:
-            raise InputError("out= cannot be used with a Dask array; use dask.array.store")
-        core = 2
-        if (axis := options.get("channel_axis")) is not None:
-            images, options["channel_axis"], core = np.moveaxis(images, axis, -1), -1, 3
-        return map_lazily(functools.partial(_on_block, run, args, options), images, core)
-
-    return cast(Feature, run)
-
-
-def _on_block(feature: Callable[..., Any], args: Any, options: Any, block: Any) -> Any:
-    return feature(block, *args, **options)
 
 
 def bounded_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:

@@ -6,12 +6,14 @@ from typing import Any
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer, integer_pair, lazy_on_dask
-from accel.features._deskew import deskewed
+from accel.features._batch import Batch, bounded_integer, integer_pair
+from accel.features._containers import any_container
+from accel.features._deskew import deskew_block
+from accel.features.kernels.deskew import DeskewSpec, deskew_kernel
 from accel.features.kernels.directions import DirectionSpec, directions_kernel
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def direction_histograms(
     images: Any,
     directions: int = 12,
@@ -36,10 +38,12 @@ def direction_histograms(
         raise InputError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
     with computing(images=images, out=out) as backend:
         batch = Batch.of(backend, images)
+        spec = DirectionSpec(batch.size, directions, grid, sigma, bool(deskew), batch.float_type)
+        upright = [(deskew_kernel, DeskewSpec(spec.size, spec.dtype))] if deskew else []
         return batch.compute(
             _histogram_block,
-            None,  # the block function takes each step by its own kernel
-            DirectionSpec(batch.size, directions, grid, sigma, bool(deskew), batch.float_type),
+            (*upright, (directions_kernel, spec)),
+            spec,
             shape=(grid[0] * grid[1] * directions,),
             dtype=batch.float_type,
             bytes_per_pixel=6 * batch.float_type.itemsize,
@@ -50,9 +54,8 @@ def direction_histograms(
 def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Array:
     xp, (count, height, width) = backend.xp, images.shape
     if spec.deskew:
-        images = deskewed(backend, images, spec.dtype)
-    if (fused := backend.run_kernel(directions_kernel, spec, images, None)) is not None:
-        return fused.values
+        upright = deskew_block(backend, DeskewSpec(spec.size, spec.dtype), images)
+        images = xp.reshape(upright, images.shape)
     # With the batch as the last axis, every step below runs along long rows of memory.
     pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.dtype)
     pixels = backend.pad(pixels, ((1, 1), (1, 1), (0, 0)))
@@ -73,8 +76,7 @@ def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Ar
     for k in range(spec.directions):
         chosen = backend.astype(lower == k, spec.dtype)
         lowers.append(rows @ (chosen * to_lower))
-        chosen *= to_upper
-        uppers.append(rows @ chosen)
+        uppers.append(rows @ (chosen * to_upper))
     votes = xp.stack([vote + uppers[k - 1] for k, vote in enumerate(lowers)])
     votes = xp.reshape(votes, (-1, width, count))
     pooled = xp.reshape(

@@ -6,7 +6,8 @@ from typing import Any
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer, integer_pair, lazy_on_dask
+from accel.features._batch import Batch, bounded_integer, integer_pair
+from accel.features._containers import any_container
 from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
 from accel.features.kernels.hog import hog_kernel
 
@@ -14,7 +15,7 @@ NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
 MAX_ORIENTATIONS = 360
 
 
-@lazy_on_dask
+@any_container(fixed_length=False)
 def hog(
     images: Any,
     orientations: int = 9,
@@ -67,7 +68,7 @@ def hog(
         )
         return batch.compute(
             _hog_block,
-            hog_kernel,
+            ((hog_kernel, spec),),
             spec,
             shape=(math.prod(spec.out_shape),) if feature_vector else spec.out_shape,
             dtype=spec.out_type,

@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 
 from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer, lazy_on_dask
+from accel.features._batch import Batch, bounded_integer
+from accel.features._containers import any_container
 from accel.features.kernels.moments import MomentSpec, hu_invariants, moments_kernel
 
 MAX_ORDER = 32
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def raw_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """`M[..., p, q]`, the sum of `row**p * column**q * pixel`, for p, q <= `order`; float64."""
     return _moments("raw", images, order, out)
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def central_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Moments about each image's own centroid: `(..., order + 1, order + 1)`, float64.
 
@@ -26,7 +27,7 @@ def central_moments(images: Any, order: int = 3, *, out: Array | None = None) ->
     return _moments("central", images, order, out)
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Central moments over `mass ** ((p + q) / 2 + 1)`, which no change of scale alters.
 
@@ -35,7 +36,7 @@ def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None)
     return _moments("normalized", images, order, out)
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def hu_moments(images: Any, *, out: Array | None = None) -> Array:
     """Hu's seven invariants to position, scale and rotation: `(..., 7)`, float64.
 
@@ -48,10 +49,11 @@ def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
     order = bounded_integer("order", order, 0, MAX_ORDER)
     with computing(images=images, out=out) as backend:
         batch = Batch.of(backend, images)
+        spec = MomentSpec(batch.size, order, kind)
         return batch.compute(
             _moments_block,
-            moments_kernel,
-            MomentSpec(batch.size, order, kind),
+            ((moments_kernel, spec),),
+            spec,
             shape=(7,) if kind == "hu" else (order + 1, order + 1),
             dtype=backend.float64,
             bytes_per_pixel=10,

@@ -8,7 +8,8 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, computing, on_host
-from accel.features._batch import Batch, bounded_integer, lazy_on_dask
+from accel.features._batch import Batch, bounded_integer
+from accel.features._containers import any_container
 from accel.features.kernels.shape import INK_SHARE, ShapeSpec, shape_kernel
 
 
@@ -20,7 +21,7 @@ class Shape(NamedTuple):
     contour_count: Array
 
 
-@lazy_on_dask
+@any_container(fixed_length=True)
 def shape_features(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Shape:
     """`arc_length`, `enclosed_area` and `contour_count` from one pass.
 
@@ -40,7 +41,7 @@ def shape_features(images: Any, *, threshold: float | None = None, min_size: int
         )
         table = batch.compute(
             _shape_block,
-            shape_kernel,
+            ((shape_kernel, spec),),
             spec,
             shape=(3,),
             dtype=backend.float64,

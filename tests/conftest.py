@@ -23,16 +23,22 @@ settings.load_profile("quick")
 
 PLACES = [
     Place("numpy", "numpy", kernels="0"),
-    Place("jax", "jax"),
-    Place("jax-arrays", "jax", resident=True),
+    Place("jax", "jax", kernels="0"),
+    Place("jax-arrays", "jax", resident=True, kernels="0"),
+    Place("torch", "torch", kernels="0"),
+    Place("torch-arrays", "torch", resident=True, kernels="0"),
     Place("strict", "strict", resident=True),
     Place("cupy", "cupy", kernels="0"),
     Place("cupy-arrays", "cupy", resident=True, kernels="0"),
     Place("jax-cuda", "jax-cuda"),
     Place("jax-cuda-arrays", "jax-cuda", resident=True),
+    Place("torch-cuda", "torch-cuda"),
+    Place("torch-cuda-arrays", "torch-cuda", resident=True),
 ]
 KERNEL_PLACES = [
     Place("numpy-kernels", "numpy", kernels="always"),
+    Place("jax-arrays-kernels", "jax", resident=True, kernels="always"),
+    Place("torch-arrays-kernels", "torch", resident=True, kernels="always"),
     Place("cupy-kernels", "cupy"),
     Place("cupy-arrays-kernels", "cupy", resident=True),
 ]

@@ -23,8 +23,10 @@ class Place:
 
     @property
     def selection(self):
-        choices = {"jax": ("jax", "cpu"), "jax-cuda": ("jax", "cuda"), "strict": ("numpy", None)}
-        return choices.get(self.backend, (self.backend, None))
+        name, _, device = self.backend.partition("-")
+        if name in ("jax", "torch"):
+            return name, device or "cpu"
+        return "numpy" if name == "strict" else name, None
 
     @contextmanager
     def entered(self):

@@ -36,7 +36,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="accel")
 def main() -> None:
-    """Classical machine learning and image features on NumPy, CuPy or JAX."""
+    """Classical machine learning and image features on NumPy, CuPy, JAX or PyTorch."""
     threads = os.environ.get("ACCEL_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     if threads.isdecimal() and int(threads) and "polars" not in sys.modules:
         os.environ.setdefault("POLARS_MAX_THREADS", threads)  # read when polars is imported

@@ -32,7 +32,7 @@ def backend_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--backend",
             metavar="NAME",
-            help="numpy, cupy, jax or auto [default: $ACCEL_BACKEND, or numpy].",
+            help="numpy, cupy, jax, torch or auto [default: $ACCEL_BACKEND, or numpy].",
         ),
     )
     for option in options:

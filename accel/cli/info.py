@@ -31,7 +31,7 @@ def info(backend: str | None, device: str | None, as_json: bool) -> None:
         for row in rows:
             state = "available" if row["available"] else "unavailable"
             name = f"{row['backend']} {row['version'] or ''}"
-            click.echo(f"{name:<14}{row['device']:<6}{state}: {row['detail']}")
+            click.echo(f"{name:<18}{row['device']:<6}{state}: {row['detail']}")
     if problem:
         with plain_messages():
             raise problem

@@ -1,7 +1,6 @@
 """CuPy: large blocks, one after another on the caller's stream."""
 
 import math
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -21,6 +20,7 @@ from accel.backends.cupy_backend import replay
 from accel.backends.cupy_backend.transfer import download, upload
 from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.numpy_backend import NUMPY
+from accel.backends.settings import HeldSetting
 
 _LONG_AXIS = 4096
 _WORTH_RECORDING = 8  # steps
@@ -47,32 +47,12 @@ _XP.sum, _XP.min, _XP.max = (partial(_in_two_stages, f) for f in (cupy.sum, cupy
 _XP.vecdot = lambda a, b, axis=-1: _XP.sum(a * b, axis=axis)
 
 
-class _TrueFloat32:
-    """Keeps float32 products from dropping to TF32, as CUPY_TF32=1 would let them.
-
-    The setting is the whole process's, so the last of several overlapping calls restores it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._calls = 0
-        self._callers_choice = COMPUTE_TYPE_DEFAULT
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._calls:
-                self._callers_choice = cupy._core.get_compute_type("float32")
-                cupy._core.set_compute_type("float32", COMPUTE_TYPE_DEFAULT)
-            self._calls += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._calls -= 1
-            if not self._calls:
-                cupy._core.set_compute_type("float32", self._callers_choice)
-
-
-_true_float32 = _TrueFloat32()
+# Keeps float32 products from dropping to TF32, as CUPY_TF32=1 would let them.
+_true_float32 = HeldSetting(
+    partial(cupy._core.get_compute_type, "float32"),
+    partial(cupy._core.set_compute_type, "float32"),
+    COMPUTE_TYPE_DEFAULT,
+)
 
 
 class CupyBackend(Backend):
@@ -161,13 +141,13 @@ class CupyBackend(Backend):
             download(result, out[span])
 
     def run_kernel(
-        self, factory: kernels.KernelFactory, spec: Hashable, images: Array, out: Array | None
+        self, fused: kernels.Fused, images: Array, out: Array | None
     ) -> kernels.KernelResult | None:
         if not kernels.enabled():
             return None
         from accel.backends.kernels.cuda import launch
 
-        return launch(self, factory, spec, images, out)
+        return launch(self, fused.steps, images, out)
 
 
 def _host_triangles(backend: Backend, _: None, stack: np.ndarray) -> np.ndarray:

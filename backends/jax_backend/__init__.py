@@ -13,21 +13,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from accel._errors import BackendError, InputError
+from accel.backends import kernels
 from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import gpu_block_bytes
 from accel.backends.forks import refuse_after_fork
-from accel.backends.jax_backend import programs
-from accel.backends.jax_backend.rounding import hypot
+from accel.backends.jax_backend import callback, programs
+from accel.backends.jax_backend.functions import atan2, hypot, sqrt
 from accel.backends.jax_backend.sharding import with_automatic_axes
 from accel.backends.library import Array, DTypeLike, Library, Reduction
-from accel.backends.numpy_backend import share_out_in_scope
+from accel.backends.numpy_backend import NUMPY, share_out_in_scope
 from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
 _SMALL_ARGUMENT = 64 << 10  # bytes
 _factorising = threading.Lock()
-_XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot})
+_XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot, "sqrt": sqrt, "atan2": atan2})
 
 
 class JaxBackend(Backend):
@@ -143,6 +144,19 @@ class JaxBackend(Backend):
         if isinstance(index, slice):  # outside `jit`, a slice with a step takes milliseconds
             return self.jit(programs.slice_rows, (index.start, index.stop, index.step))(x)
         return self.jit(programs.take_rows, None)(x, index)
+
+    def run_kernel(
+        self, fused: kernels.Fused, images: Array, out: Array | None
+    ) -> kernels.KernelResult | None:
+        if self.is_gpu or not (kernels.enabled() and kernels.takes(images.dtype)):
+            return None
+        if not self.resident:
+            return NUMPY.run_kernel(fused, images, out)
+        if isinstance(images, jax.core.Tracer):
+            values = callback.on_tracer(fused, images)
+        else:
+            values = self.target and callback.on_array(fused, images, self.target)
+        return None if values is None else kernels.KernelResult(values)
 
     def _loop(
         self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any

@@ -54,10 +54,22 @@ class KernelResult(NamedTuple):
 
 
 KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
+KernelSteps: TypeAlias = tuple[tuple[KernelFactory, Hashable], ...]  # factories, with their specs
+
+
+class Fused(NamedTuple):
+    """A feature as kernels, each of which takes the result of the one before."""
+
+    steps: KernelSteps
+    shape: tuple[int, ...]  # of one image's result, which may also come as a flat row
+    dtype: np.dtype
+    array_form: Callable[[Any], Any]  # the same function of a batch, which can be differentiated
+
 
 # The array form serves a geometry until it has spent about the time that loading a kernel takes.
 # Work is counted in pixels of HOG. Most of that time goes to importing Numba.
 _WORK_TO_REPAY, _WORK_TO_IMPORT = 5_000_000, 15_000_000
+_CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
 _MAX_GEOMETRIES = 4096
 _work_seen: dict[Hashable, int] = {}
 
@@ -69,6 +81,12 @@ def enabled() -> bool:
 def takes(pixel: np.dtype) -> bool:
     """Whether both compilers have this type. They lack float16, bfloat16 and narrower floats."""
     return pixel.kind in "bui" or pixel in ("float32", "float64")
+
+
+def repaid(steps: KernelSteps, images: Any) -> bool:
+    """`repays_compiling`, for a feature of these images on the CPU."""
+    work = sum(images.size * getattr(spec, "cost", 1) + _CALL_PIXELS for _, spec in steps)
+    return repays_compiling((steps, images.dtype), work)
 
 
 def repays_compiling(key: Hashable, work: int) -> bool:

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from accel.backends.blocks import spans_of
 from accel.backends.cores import worker_count
-from accel.backends.kernels import Kernel, KernelFactory, KernelResult, Ops, fuse
+from accel.backends.kernels import Kernel, KernelFactory, KernelResult, KernelSteps, Ops, fuse
 from accel.backends.threads import share_out
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
@@ -135,28 +135,39 @@ def _compile(factory: KernelFactory, spec: Hashable, pixel: np.dtype) -> tuple[K
     return kernel, compiled, np.array(kernel.table, kernel.work_type).reshape(1, -1)
 
 
-def launch(
-    factory: KernelFactory, spec: Hashable, images: np.ndarray, out: np.ndarray | None
-) -> KernelResult:
+def launch(steps: KernelSteps, images: np.ndarray, out: np.ndarray | None) -> KernelResult:
+    """`out`, if given, has one flat row for each image, in any type of float."""
+    built, dtype = [], images.dtype
     with _compiling:
-        kernel, compiled, table = _compile(factory, spec, images.dtype)
+        for factory, spec in steps:
+            built.append(_compile(factory, spec, dtype))
+            dtype = built[-1][0].out_type
     count, pixels = len(images), math.prod(images.shape[1:])
-    result = np.empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
-    results = result.reshape(count, math.prod(kernel.out_shape))
+    result = np.empty((count, math.prod(built[-1][0].out_shape)), dtype) if out is None else out
+    direct = result.dtype == dtype
 
     def run(share: Iterable[slice]) -> bool:
-        work = np.empty((1, kernel.work_size), kernel.work_type)
-        index = np.empty((1, kernel.index_size), "int32")
         finite = True
         for span in share:
             block = np.ascontiguousarray(images[span]).reshape(-1, pixels)
-            finite &= compiled(block, results[span], work, index, table)
+            for k, (kernel, compiled, table) in enumerate(built, 1):
+                if direct and k == len(built):
+                    target = result[span]
+                else:
+                    target = np.empty((len(block), math.prod(kernel.out_shape)), kernel.out_type)
+                work = np.empty((1, kernel.work_size), kernel.work_type)
+                index = np.empty((1, kernel.index_size), "int32")
+                finite &= compiled(block, target, work, index, table)
+                block = target
+            if not direct:
+                with np.errstate(over="ignore"):
+                    result[span] = block
         return finite
 
     rows = max(1, _BLOCK_PIXELS // pixels)
     if count <= rows:
         return KernelResult(result, run([slice(0, count)]))
-    if images.flags.c_contiguous:  # nothing to copy, so nothing to hold in the cache
+    if images.flags.c_contiguous and len(built) == 1:  # no copy, so nothing to hold in the cache
         calls = worker_count() * -(-images.size // (worker_count() * _CALL_PIXELS))
         rows = max(rows, -(-count // calls))
     return KernelResult(result, all(share_out(run, spans_of(count, rows))))

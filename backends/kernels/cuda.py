@@ -12,7 +12,15 @@ from cupyx import jit
 
 from accel.backends.base import Backend
 from accel.backends.blocks import spans_of
-from accel.backends.kernels import Kernel, KernelFactory, KernelResult, Ops, fuse, takes
+from accel.backends.kernels import (
+    Kernel,
+    KernelFactory,
+    KernelResult,
+    KernelSteps,
+    Ops,
+    fuse,
+    takes,
+)
 from accel.backends.library import Array
 
 _SHARED_BYTES = 48 << 10  # what every CUDA device gives a block
@@ -73,25 +81,32 @@ def _table(factory: KernelFactory, spec: Hashable, device: int) -> Array:
 
 
 def launch(
-    backend: Backend, factory: KernelFactory, spec: Hashable, images: Array, out: Array | None
+    backend: Backend, steps: KernelSteps, images: Array, out: Array | None
 ) -> KernelResult | None:
-    kernel, entry = build(factory, spec)
-    count, pixels, size = images.shape[0], math.prod(images.shape[1:]), math.prod(kernel.out_shape)
-    row_bytes = pixels * images.dtype.itemsize + size * kernel.out_type.itemsize
-    if entry is None or count == 0 or not takes(images.dtype) or row_bytes > _LAUNCH_BYTES:
+    built = [build(factory, spec) for factory, spec in steps]
+    sizes = [math.prod(kernel.out_shape) for kernel, _ in built]
+    count, pixels = images.shape[0], math.prod(images.shape[1:])
+    row_bytes = pixels * images.dtype.itemsize
+    row_bytes += sum(
+        size * kernel.out_type.itemsize for size, (kernel, _) in zip(sizes, built, strict=True)
+    )
+    too_large = row_bytes > _LAUNCH_BYTES or any(entry is None for _, entry in built)
+    if too_large or count == 0 or not takes(images.dtype):
         return None
-    table = _table(factory, spec, backend.device.id)
+    tables = [_table(factory, spec, backend.device.id) for factory, spec in steps]
     on_device = isinstance(images, cupy.ndarray)
     empty = cupy.empty if on_device else np.empty
-    result = empty((count, *kernel.out_shape), kernel.out_type) if out is None else out
-    results, most = result.reshape(count, size), _LAUNCH_BYTES // row_bytes
-    if not (on_device and images.flags.c_contiguous):  # then a block needs memory of its own
-        most = min(most, backend._block_rows(row_bytes))
-    for span in spans_of(count, most):
+    result = empty((count, sizes[-1]), built[-1][0].out_type) if out is None else out
+    max_rows = _LAUNCH_BYTES // row_bytes
+    if not (on_device and images.flags.c_contiguous and len(steps) == 1):
+        max_rows = min(max_rows, backend._block_rows(row_bytes))  # a block needs memory of its own
+    for span in spans_of(count, max_rows):
         block = cupy.ascontiguousarray(backend.asarray(images[span])).reshape(-1, pixels)
-        rows = block.shape[0]
-        target = results[span] if on_device else cupy.empty((rows, size), kernel.out_type)
-        entry((rows,), (kernel.lanes,), (block, target, table))
+        for k, (kernel, entry) in enumerate(built):
+            rows, in_place = block.shape[0], on_device and k == len(steps) - 1
+            target = result[span] if in_place else cupy.empty((rows, sizes[k]), kernel.out_type)
+            entry((rows,), (kernel.lanes,), (block, target, tables[k]))
+            block = target
         if not on_device:
-            backend._store(target, results, span)
+            backend._store(block, result, span)
     return KernelResult(result)

@@ -46,7 +46,8 @@ def call(request, monkeypatch):
     asked = []
     monkeypatch.setattr(NUMPY, "run_kernel", lambda *arguments: asked.append(arguments))
     expected = CALLS[request.param]()
-    factory, spec, images, _ = asked[0]
+    fused, images, _ = asked[0]
+    ((factory, spec),) = fused.steps
     return factory, spec, images[0].ravel(), expected.ravel()
 
 

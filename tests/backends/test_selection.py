@@ -50,7 +50,7 @@ def test_an_override_belongs_to_its_thread_or_task():
 @pytest.mark.parametrize(
     ("name", "device", "message"),
     [
-        ("torch", None, "unknown backend 'torch'.*numpy, cupy, jax, auto"),
+        ("keras", None, "unknown backend 'keras'.*numpy, cupy, jax, torch, auto"),
         ("jax", "gpu", "unknown device 'gpu'"),
         ("numpy", "cuda", "'numpy' cannot run on cuda"),
         ("jax", "cuda:99", "cannot run on cuda:99"),
@@ -147,8 +147,15 @@ def test_nothing_heavy_is_imported_for_a_small_call():
 def test_info(cli):
     report = json.loads(cli("info", "--json", "--backend", "jax").stdout)
     assert report["selected"]["backend"] == "jax"
-    assert [row["backend"] for row in report["backends"]] == ["numpy", "cupy", "jax", "jax"]
-    refused = cli("info", "--backend", "torch")
+    assert [row["backend"] for row in report["backends"]] == [
+        "numpy",
+        "cupy",
+        "jax",
+        "jax",
+        "torch",
+        "torch",
+    ]
+    refused = cli("info", "--backend", "keras")
     assert (refused.exit_code, "unknown backend" in refused.stderr) == (2, True)
     assert "available" in refused.stdout
 

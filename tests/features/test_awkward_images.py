@@ -19,7 +19,7 @@ TIED = {
 
 @pytest.mark.parametrize("name", TIED)
 def test_near_ties_go_as_in_scikit_image(xp, name):
-    if xp.backend in ("cupy", "jax-cuda"):
+    if xp.backend in ("cupy", "jax-cuda", "torch-cuda"):
         pytest.skip("a GPU's arctangent may differ in the last bit")
     image = TIED[name]()
     axis = -1 if image.ndim == 3 else None

@@ -77,8 +77,8 @@ def test_bad_out_and_bad_images():
     ):
         with pytest.raises(ValueError, match=message):
             features.deskew(images, out=out)
-    with pytest.raises(ValueError, match="one size"):
-        features.deskew([np.ones((3, 3)), np.ones((4, 4))])
+    with pytest.raises(ValueError, match="different sizes"):
+        features.deskew([np.ones((2, 3, 3)), np.ones((2, 4, 4))])
     with pytest.raises(TypeError, match="complex"):
         features.deskew(images * 1j)
 
