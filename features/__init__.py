@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         shape_features,
     )
     from accel.features._transformers import HOG, Moments, ShapeFeatures
+    from accel.features.regions.table import regionprops_table
 
 __all__ = [
     "HOG",
@@ -33,6 +34,7 @@ __all__ = [
     "hu_moments",
     "normalized_moments",
     "raw_moments",
+    "regionprops_table",
     "shape_features",
 ]
 __getattr__, __dir__, _ = lazy_loader.attach(
@@ -43,6 +45,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "_hog": ["hog"],
         "_moments": ["central_moments", "hu_moments", "normalized_moments", "raw_moments"],
         "_shape": ["Shape", "arc_length", "contour_count", "enclosed_area", "shape_features"],
+        "regions.table": ["regionprops_table"],
         "_transformers": ["HOG", "Moments", "ShapeFeatures"],
     },
 )

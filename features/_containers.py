@@ -9,7 +9,7 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Array, backend_of, computing, host_array, is_dask, namespace_of, on_host
-from accel.backends.dask_arrays import map_lazily
+from accel.backends.dask.arrays import map_lazily
 
 Feature = TypeVar("Feature", bound=Callable[..., Any])
 

@@ -81,7 +81,7 @@ def features(
         if scheduler is None:
             write(file, layout, rows_by_piece(recipe, pieces))
         else:
-            from accel.backends.dask_cluster import connect, map_on_cluster
+            from accel.backends.dask.cluster import connect, map_on_cluster
 
             client = cluster.enter_context(connect(scheduler))
             write(file, layout, map_on_cluster(client, recipe.rows, pieces))

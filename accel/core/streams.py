@@ -10,8 +10,8 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Backend, BlockFunction, computing, is_dask, to_numpy
-from accel.backends.dask_arrays import reduce_blocks, row_blocks
-from accel.backends.dask_cluster import map_on_cluster
+from accel.backends.dask.arrays import reduce_blocks, row_blocks
+from accel.backends.dask.cluster import map_on_cluster
 from accel.core import validation
 from accel.core.labels import checked_labels, distinct
 from accel.core.rows import ArrayRows, Rows, Target, checked_rows

@@ -19,7 +19,7 @@ from accel.backends import (
     needs_widening,
     on_host,
 )
-from accel.backends.dask_arrays import map_lazily
+from accel.backends.dask.arrays import map_lazily
 from accel.core import validation
 from accel.core.finite import all_finite, non_finite_rows
 from accel.core.frames import column_labels

@@ -152,6 +152,23 @@ def test_features(compare, monkeypatch, name, kernels):
     assert bool(stand_in.log.launches) == (kernels == "1")
 
 
+def test_regions(compare):
+    names = [
+        "label",
+        "perimeter",
+        "euler_number",
+        "centroid_weighted",
+        "intensity_max",
+        "intensity_std",
+    ]
+    for column in features.regionprops_table(IMAGES // 64, IMAGES, names):
+        compare(
+            lambda put, c=column: features.regionprops_table(put(IMAGES // 64), put(IMAGES), names)[
+                c
+            ]
+        )
+
+
 def test_a_memory_limit_shortens_blocks_and_launches(cupy, monkeypatch):
     images = np.tile(IMAGES, (3, 1, 1))
     expected = features.hu_moments(images)

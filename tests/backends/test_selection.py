@@ -104,10 +104,21 @@ def test_a_callers_float32_jax_arrays_get_float32_back():
     np.testing.assert_allclose(jax.jit(model.predict)(X), X @ jnp.array([1.0, 2.0]), rtol=1e-5)
 
 
-def test_float32_products_never_drop_to_tf32():
+def test_a_jitted_feature_calls_the_kernel():
+    if jax.default_backend() != "cpu":
+        pytest.skip("on a GPU, JAX takes the array form")
+    text = jax.jit(raw_moments).lower(jnp.ones((2, 4, 4))).as_text()
+    assert ("callback" in text, "dot_general" in text) == (True, False)
+
+
+def test_float32_products_never_drop_to_tf32(monkeypatch):
+    monkeypatch.setenv("ACCEL_KERNELS", "0")
     dots = [
         line
-        for line in jax.jit(raw_moments).lower(jnp.ones((2, 4, 4))).as_text().splitlines()
+        for line in jax.jit(lambda x: raw_moments(x))
+        .lower(jnp.ones((2, 4, 4)))
+        .as_text()
+        .splitlines()
         if "dot_general" in line
     ]
     assert dots

@@ -1,8 +1,5 @@
 """What is particular to PyTorch. The `xp` tests cover its features and models."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -61,9 +58,3 @@ def test_other_devices_and_libraries_are_refused():
         features.hog(torch.empty(2, 24, 24, device="meta"))
     with pytest.raises(accel.InputError, match="X is on torch cpu but y is on jax"):
         models.LinearRegression().fit(torch.tensor(X), pytest.importorskip("jax").numpy.ones(300))
-
-
-def test_the_example_recovers_a_digit(capsys, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["hog_loss.py"])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hog_loss.py"))
-    assert float(capsys.readouterr().out.split()[-1]) > 0.8

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import accel
 from accel import features, models
-from accel.backends.dask_cluster import connect
+from accel.backends.dask.cluster import connect
 from accel.models import AccuracyWarning, LeastSquaresClassifier, LinearRegression, Stream
 
 da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")

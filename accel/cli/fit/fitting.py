@@ -79,7 +79,7 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         drafts = {name: stack.enter_context(replacing(to)) for name, to in outputs.files.items()}
         client = None
         if job.scheduler is not None:
-            from accel.backends.dask_cluster import connect
+            from accel.backends.dask.cluster import connect
 
             client = stack.enter_context(connect(job.scheduler))
         samples = _read(job)

@@ -1,0 +1,1 @@
+"""Dask: lazy arrays, and clusters."""
