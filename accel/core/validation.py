@@ -29,7 +29,7 @@ def numeric(backend: Backend, name: str, x: Any) -> Array:
 def _host_numbers(name: str, x: Any) -> np.ndarray:
     if is_sparse(x):
         raise TypeError(f"{name} is sparse; need dense data: pass {name}.toarray()")
-    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+    if hasattr(x, "fill_value") and np.ma.is_masked(x):  # `numpy.ma` is slow to import
         x = np.ma.filled(x.astype("float64"), np.nan)  # or the hidden values would be used
     if not isinstance(x, np.ndarray | list | tuple):
         frames.refuse_times(name, x)

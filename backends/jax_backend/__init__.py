@@ -26,7 +26,7 @@ from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
-_SMALL_ARGUMENT = 64 << 10  # bytes
+_SMALL_ARGUMENT = 4 << 10  # bytes: a larger constant is better put on the device once
 _factorising = threading.Lock()
 _XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot, "sqrt": sqrt, "atan2": atan2})
 
