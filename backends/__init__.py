@@ -7,7 +7,6 @@ namespace, and never asks which library that is.
 from accel._errors import BackendError
 from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import Batches, as_arguments, on_device, spans_of
-from accel.backends.kernels import Buffer, Kernel, Ops
 from accel.backends.library import Array
 from accel.backends.placement import (
     asarray,
@@ -31,9 +30,6 @@ __all__ = [
     "BackendError",
     "Batches",
     "BlockFunction",
-    "Buffer",
-    "Kernel",
-    "Ops",
     "as_arguments",
     "asarray",
     "backend_of",

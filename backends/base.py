@@ -4,17 +4,15 @@ import math
 from _thread import allocate_lock
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from accel.backends.blocks import Batches, on_device, spans_of
 from accel.backends.cores import worker_count
+from accel.backends.kernels import Computed, Feature, host
 from accel.backends.library import Array, Library
 from accel.backends.threads import on_this_thread
-
-if TYPE_CHECKING:
-    from accel.backends.kernels import Fused, KernelResult
 
 # `fn(backend, spec, *arrays)`. The spec is hashable and holds all that is not an array, so that a
 # compiler can key on it. Pass module-level functions: a fresh closure is compiled afresh.
@@ -112,14 +110,29 @@ class Backend(Library):
                 return self._sum(fn, spec, batch, weights, last, count, rows)
         return self._sum(fn, spec, batch, weights, last, count, rows)
 
-    def run_kernel(self, fused: "Fused", images: Array, out: Array | None) -> "KernelResult | None":
-        """Run fused kernels over a batch, or return None where the array form should serve.
-
-        The result is where `images` are.
-        """
-        return None
+    def map_images(self, feature: Feature, images: Array, out: Array | None) -> Computed:
+        """A feature of each image, by its fused kernels where they serve. The result is where
+        `images` are, and has for each a flat row or the feature's shape."""
+        if not (self.is_gpu or self.resident):
+            return host.map_images(feature, images, out, self._array_form)
+        launch = self._kernel_launcher(feature, images)
+        if launch is None:
+            return Computed(self._array_form(feature, images, out))
+        if self.resident:
+            return Computed(launch(self, feature, images, out))
+        size = images[0].nbytes + feature.flat_shape(images)[1] * feature.spec.out_type.itemsize
+        spec = launch, feature
+        return Computed(self.map_blocks(_launch_block, spec, [images], row_bytes=size, out=out))
 
     # The steps of those, which a backend may replace.
+
+    def _kernel_launcher(self, feature: Feature, images: Array) -> BlockFunction | None:
+        """`launch(backend, feature, images, out)` for such images on the device, or None."""
+        return None
+
+    def _array_form(self, feature: Feature, images: Array, out: Array | None = None) -> Array:
+        size = feature.bytes_per_pixel * math.prod(images.shape[1:])
+        return self.map_blocks(feature.array_form, feature.spec, [images], row_bytes=size, out=out)
 
     def _loop(
         self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any
@@ -240,6 +253,11 @@ class Backend(Library):
     def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         """Give each worker a run of blocks, and list what they return."""
         return [work(spans)]
+
+
+def _launch_block(backend: Backend, spec: Any, images: Array) -> Array:
+    launch, feature = spec
+    return backend.xp.reshape(launch(backend, feature, images, None), (images.shape[0], -1))
 
 
 def _with_batch(backend: Backend, static: Any, state: Any, rows: Array, arrays: Any) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends import kernels
 from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import Batches, spans_of
 from accel.backends.cores import blas_threads, worker_count
+from accel.backends.kernels import Computed, Feature, host
+from accel.backends.kernels.elementwise import update_in_place
 from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.threads import one_ahead, share_out
 
@@ -122,27 +123,15 @@ class NumpyBackend(Backend):
         getattr(np, how).at(target, index, values)
         return target
 
-    def run_kernel(
-        self, fused: kernels.Fused, images: Array, out: Array | None
-    ) -> kernels.KernelResult | None:
-        usable = kernels.enabled() and kernels.takes(images.dtype)
-        if not (usable and kernels.repaid(fused.steps, images)):
-            return None
-        from accel.backends.kernels.cpu import launch
-
-        return launch(fused.steps, images, out)
+    def map_images(self, feature: Feature, images: Array, out: Array | None) -> Computed:
+        return host.map_images(feature, images, out, self._array_form)
 
     def update(
         self, fn: Callable[..., Any], state: tuple[Array, ...], fed: Array, *scalars: Array
     ) -> tuple[Array, ...]:
-        fusable = len(state) == 3 and all(x.flags.c_contiguous for x in (*state, fed))
-        # An element here costs about a quarter of a pixel of a feature.
-        if not (fusable and kernels.enabled() and kernels.repays_compiling(fn, fed.size // 4)):
-            return super().update(fn, state, fed, *scalars)
-        from accel.backends.kernels.cpu import fused_update
-
-        fused_update(fn)(*(x.reshape(-1) for x in (*state, fed)), tuple(x[()] for x in scalars))
-        return state
+        if update_in_place(fn, state, fed, scalars):
+            return state
+        return super().update(fn, state, fed, *scalars)
 
     def _column_sums(self, x: Array) -> Array:
         # Across rows that lie one after another, BLAS is several times quicker than `sum`.

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 
 from accel._errors import BackendError
-from accel.backends.base import Backend
+from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import gpu_block_bytes
 from accel.backends.cores import worker_count
-from accel.backends.kernels import Fused, KernelResult
+from accel.backends.kernels import Feature, cpu, foreign, host
 from accel.backends.library import Array, DTypeLike, Reduction
-from accel.backends.numpy_backend import NUMPY
 from accel.backends.settings import HeldSetting
 
 _CPU_BLOCK_BYTES = 16 << 20  # every operation on a block is shared among all the threads
@@ -151,15 +150,18 @@ class TorchBackend(Backend):
     def pad(self, x: Array, widths: Sequence[tuple[int, int]]) -> Array:
         return torch.nn.functional.pad(x, [width for pair in reversed(widths) for width in pair])
 
-    def run_kernel(self, fused: Fused, images: Array, out: Array | None) -> KernelResult | None:
-        if self.is_gpu:
+    def _kernel_launcher(self, feature: Feature, images: Array) -> BlockFunction | None:
+        if self.resident and _is_transformed(images):
             return None
-        if not self.resident:
-            return NUMPY.run_kernel(fused, images, out)
-        if _is_transformed(images):
-            return None
-        result = NUMPY.run_kernel(fused, self.to_numpy(images), None)
-        return result and KernelResult(torch.from_numpy(result.values))
+        if not self.is_gpu:
+            pixels = self.to_numpy(images)
+            compiled = host.ready(feature, pixels)
+            return partial(_on_cpu, compiled, pixels) if compiled else None
+        # PyTorch's graphs could not hold on to CuPy's memory.
+        usable = not torch.cuda.is_current_stream_capturing() and foreign.serves(
+            feature, tuple(images.shape[1:]), self.dtype_of(images), self.device.index
+        )
+        return _on_cuda if usable else None
 
     def _native(self, dtype: DTypeLike) -> Any:
         return getattr(torch, np.dtype(dtype).name)
@@ -180,6 +182,20 @@ class TorchBackend(Backend):
         if self.resident:  # this also carries the batch of a `vmap`
             return result.new_empty((count, *result.shape[1:]))
         return super()._allocate_like(result, count)
+
+
+def _on_cpu(compiled: Any, pixels: np.ndarray, backend: Any, feature: Feature, *_: Any) -> Array:
+    out = np.empty(feature.flat_shape(pixels), feature.spec.out_type)
+    cpu.launch(feature, compiled, pixels, out)
+    return torch.from_numpy(out)
+
+
+def _on_cuda(backend: TorchBackend, feature: Feature, images: Array, _: None) -> Array:
+    images = backend.astype(images.detach(), backend.dtype_of(images), contiguous=True)
+    out = images.new_empty(feature.flat_shape(images), dtype=backend._native(feature.spec.out_type))
+    stream = torch.cuda.current_stream(backend.device).cuda_stream
+    foreign.launch(feature, tuple(images.shape[1:]), images, out, backend.device.index, stream)
+    return out
 
 
 def _can_share(x: np.ndarray) -> bool:

@@ -1,18 +1,26 @@
-"""What every feature does with its input: check it, flatten the batch, and pick a form to run."""
+"""What every feature does with its input: check it, flatten the batch, and check the result."""
 
 import math
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError, warn
-from accel.backends import Array, Backend, BlockFunction, host_array, namespace_of, on_host
-from accel.backends.kernels import Fused, KernelSteps
+from accel.backends import Array, Backend, host_array, namespace_of, on_host
+from accel.backends.kernels import Feature
 from accel.core.finite import all_finite, non_finite_rows
 
 _MIN_PHOTO_SIDE = 16
+
+
+class Needs(NamedTuple):
+    """What a feature asks of an image, for the messages that refuse one."""
+
+    size: tuple[int, int] = (1, 1)  # at least
+    because: str = ""  # the options that need that size
+    negative: Callable[[np.ndarray], str | None] | None = None  # why such pixels have no result
 
 
 class Batch(NamedTuple):
@@ -35,9 +43,7 @@ class Batch(NamedTuple):
                     "images of different sizes must come as a list of arrays, each of (height, "
                     "width); for colour, pass channel_axis=-1 to hog"
                 ) from error
-        dtype = backend.dtype_of(images)
-        if dtype.kind not in "buif" and dtype.name != "bfloat16":
-            raise TypeError(f"images has type {dtype}; need booleans, integers or real numbers")
+        dtype = pixel_type(backend, images)
         axes = 2 if channel_axis is None else 3
         if images.ndim < axes or 0 in images.shape[-2:]:
             needed = "(..., height, width)" + (" and a channel axis" if axes == 3 else "")
@@ -59,49 +65,39 @@ class Batch(NamedTuple):
         return self.images.shape[1], self.images.shape[2]
 
     @property
+    def channels(self) -> int:
+        return self.images.shape[3] if self.images.ndim == 4 else 1
+
+    @property
     def float_type(self) -> np.dtype:
-        """The type of a per-pixel result: float64 for float64 images, else float32."""
-        return np.dtype("float64" if self.dtype == "float64" else "float32")
+        return float_type(self.dtype)
 
-    def compute(
-        self,
-        array_form: BlockFunction,
-        kernels: KernelSteps,
-        spec: Hashable,
-        *,
-        shape: tuple[int, ...],
-        dtype: np.dtype,
-        bytes_per_pixel: int,
-        out: Array | None,
-        negative: Callable[[np.ndarray], str | None] | None = None,
-    ) -> Array:
-        """The feature of every image, with the caller's batch axes followed by `shape`.
-
-        Both forms give one flat row for each image. `bytes_per_pixel` is the array form's working
-        memory, from which its blocks are sized. `negative(image)` says why the feature is not
-        defined for an image with negative pixels, if it is not.
-        """
-        backend, shape_given = self.backend, (*self.leading, *shape)
-        target = None
+    def compute(self, feature: Feature, out: Array | None, needs: Needs) -> Array:
+        """The feature of every image, with the caller's batch axes followed by its own."""
+        self._check_size(needs)
+        each, dtype = feature.spec.out_shape(*self.size), feature.spec.out_type
+        shape, target = (*self.leading, *each), None
         if out is not None:
-            self._check_out(out, shape_given, dtype)
-            target = out.reshape(self.images.shape[0], math.prod(shape))
+            self._check_out(out, shape, dtype)
+            target = out.reshape(self.images.shape[0], math.prod(each))
         if self.images.shape[0] == 0:
-            return backend.export(np.empty(shape_given, dtype)) if out is None else out
+            return self.backend.export(np.empty(shape, dtype)) if out is None else out
         self._warn_of_colour()
-
-        def in_blocks(images: Array) -> Array:
-            size = bytes_per_pixel * math.prod(images.shape[1:])
-            return backend.map_blocks(array_form, spec, [images], row_bytes=size, out=target)
-
-        fused = backend.run_kernel(Fused(kernels, shape, dtype, in_blocks), self.images, target)
-        result = in_blocks(self.images) if fused is None else fused.values
-        surely_finite = self.dtype.kind in "bu" or (fused is not None and fused.finite)
+        result, finite = self.backend.map_images(feature, self.images, target)
+        surely_finite = finite or self.dtype.kind in "bu"
         if not surely_finite and on_host(result) and not all_finite(result):
-            self._refuse_spoiled(result, negative)
-        if out is not None:
-            return out
-        return namespace_of(result).reshape(result, shape_given)
+            self._refuse_spoiled(result, needs.negative)
+        return namespace_of(result).reshape(result, shape) if out is None else out
+
+    def _check_size(self, needs: Needs) -> None:
+        (height, width), (rows, columns) = self.size, needs.size
+        if height < rows or width < columns:
+            grey = self.images.ndim == 3
+            hint = " (for colour images, pass channel_axis=-1)" * (width <= 4 and grey)
+            raise InputError(
+                f"images are {height} x {width} pixels{hint}; {needs.because} need at least "
+                f"{rows} x {columns}"
+            )
 
     def _warn_of_colour(self) -> None:
         height, width = self.size
@@ -139,6 +135,18 @@ class Batch(NamedTuple):
             raise InputError("out must be writable and C-contiguous")
         if namespace_of(out).may_share_memory(out, self.images):
             raise InputError("out overlaps images; it needs memory of its own")
+
+
+def pixel_type(backend: Backend, images: Array) -> np.dtype:
+    dtype = backend.dtype_of(images)
+    if dtype.kind not in "buif" and dtype.name != "bfloat16":
+        raise TypeError(f"images has type {dtype}; need booleans, integers or real numbers")
+    return dtype
+
+
+def float_type(pixel: np.dtype) -> np.dtype:
+    """The type of a per-pixel result: float64 for float64 images, else float32."""
+    return np.dtype("float64" if pixel == "float64" else "float32")
 
 
 def bounded_integer(name: str, value: Any, least: int, most: float = math.inf) -> int:

@@ -2,36 +2,29 @@
 
 from typing import Any
 
-from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch
-from accel.features._containers import any_container
+from accel.backends import Array, Backend
+from accel.backends.kernels import Feature, Step
+from accel.features._batch import Needs
+from accel.features._containers import batch_of, lazy_on_dask
 from accel.features._moments import about_centroid
 from accel.features.kernels.deskew import FLAT, DeskewSpec, deskew_kernel
 
 
-@any_container(fixed_length=False)
+@lazy_on_dask
 def deskew(images: Any, *, out: Array | None = None) -> Array:
     """Shear each image upright by its second moments, and move its centroid to the centre.
 
     Ink is bright on a background of zero. Sampling is bilinear, with zeros outside the image.
     Returns the same shape and range: float64 for float64 images, else float32.
     """
-    with computing(images=images, out=out) as backend:
-        batch = Batch.of(backend, images)
-        spec = DeskewSpec(batch.size, batch.float_type)
-        return batch.compute(
-            deskew_block,
-            ((deskew_kernel, spec),),
-            spec,
-            shape=batch.size,
-            dtype=batch.float_type,
-            bytes_per_pixel=24,
-            out=out,
-        )
+    with batch_of(images, out) as batch:
+        spec = DeskewSpec(batch.float_type)
+        feature = Feature(deskew_block, spec, 24, (Step(deskew_kernel, spec),))
+        return batch.compute(feature, out, Needs())
 
 
 def deskew_block(backend: Backend, spec: DeskewSpec, images: Array) -> Array:
-    xp, count, (height, width) = backend.xp, images.shape[0], spec.size
+    xp, (count, height, width) = backend.xp, images.shape
     moments, row, column = about_centroid(
         backend, backend.astype(images, backend.float64, contiguous=True), 2
     )

@@ -5,15 +5,16 @@ import numbers
 from typing import Any
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer, integer_pair
-from accel.features._containers import any_container
+from accel.backends import Array, Backend
+from accel.backends.kernels import Feature, Step
+from accel.features._batch import Needs, bounded_integer, integer_pair
+from accel.features._containers import batch_of, lazy_on_dask
 from accel.features._deskew import deskew_block
 from accel.features.kernels.deskew import DeskewSpec, deskew_kernel
-from accel.features.kernels.directions import DirectionSpec, directions_kernel
+from accel.features.kernels.directions import DirectionSpec, directions_kernel, pooling
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def direction_histograms(
     images: Any,
     directions: int = 12,
@@ -36,28 +37,24 @@ def direction_histograms(
     directions, grid = bounded_integer("directions", directions, 2, 360), integer_pair("grid", grid)
     if sigma is not None and not (isinstance(sigma, numbers.Real) and 0 < sigma < math.inf):
         raise InputError(f"sigma is {sigma!r}; need a number of pixels above 0, or None")
-    with computing(images=images, out=out) as backend:
-        batch = Batch.of(backend, images)
-        spec = DirectionSpec(batch.size, directions, grid, sigma, bool(deskew), batch.float_type)
-        upright = [(deskew_kernel, DeskewSpec(spec.size, spec.dtype))] if deskew else []
-        return batch.compute(
-            _histogram_block,
-            (*upright, (directions_kernel, spec)),
-            spec,
-            shape=(grid[0] * grid[1] * directions,),
-            dtype=batch.float_type,
-            bytes_per_pixel=6 * batch.float_type.itemsize,
-            out=out,
-        )
+    with batch_of(images, out) as batch:
+        dtype = batch.float_type
+        compiled_for = DirectionSpec(directions, grid, dtype)
+        steps: tuple[Step, ...] = (Step(directions_kernel, compiled_for, (sigma,)),)
+        if deskew:
+            steps = (Step(deskew_kernel, DeskewSpec(dtype)), *steps)
+        spec = compiled_for._replace(sigma=sigma, deskew=bool(deskew))
+        feature = Feature(_histogram_block, spec, 6 * dtype.itemsize, steps, cost=3)
+        return batch.compute(feature, out, Needs())
 
 
 def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Array:
     xp, (count, height, width) = backend.xp, images.shape
     if spec.deskew:
-        upright = deskew_block(backend, DeskewSpec(spec.size, spec.dtype), images)
+        upright = deskew_block(backend, DeskewSpec(spec.out_type), images)
         images = xp.reshape(upright, images.shape)
     # With the batch as the last axis, every step below runs along long rows of memory.
-    pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.dtype)
+    pixels = backend.astype(xp.permute_dims(images, (1, 2, 0)), spec.out_type)
     pixels = backend.pad(pixels, ((1, 1), (1, 1), (0, 0)))
     across, down = pixels[:, 2:, :] - pixels[:, :-2, :], pixels[2:, ...] - pixels[:-2, ...]
     across, down = across[1:, ...] + across[:-1, ...], down[:, 1:, :] + down[:, :-1, :]
@@ -71,17 +68,16 @@ def _histogram_block(backend: Backend, spec: DirectionSpec, images: Array) -> Ar
     to_lower = length - to_upper
     lower = backend.astype(lower, "int16")
     lower += backend.astype(lower < 0, "int16") * spec.directions
-    rows = backend.asarray(spec.pooling(0), spec.dtype)
+    rows = backend.asarray(pooling(spec.grid[0], height, spec.sigma), spec.out_type)
     lowers, uppers = [], []
     for k in range(spec.directions):
-        chosen = backend.astype(lower == k, spec.dtype)
+        chosen = backend.astype(lower == k, spec.out_type)
         lowers.append(rows @ (chosen * to_lower))
         uppers.append(rows @ (chosen * to_upper))
     votes = xp.stack([vote + uppers[k - 1] for k, vote in enumerate(lowers)])
     votes = xp.reshape(votes, (-1, width, count))
-    pooled = xp.reshape(
-        backend.asarray(spec.pooling(1), spec.dtype) @ votes, (spec.directions, -1, count)
-    )
+    columns = backend.asarray(pooling(spec.grid[1], width, spec.sigma), spec.out_type)
+    pooled = xp.reshape(columns @ votes, (spec.directions, -1, count))
     total = xp.sum(pooled, axis=(0, 1))
     roots = xp.sqrt(pooled / xp.where(total == 0, 1.0, total))
     return xp.reshape(xp.permute_dims(roots, (2, 1, 0)), (count, -1))

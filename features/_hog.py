@@ -1,21 +1,21 @@
 """Histograms of oriented gradients: the public function and its array form."""
 
-import math
 from functools import partial
 from typing import Any
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer, integer_pair
-from accel.features._containers import any_container
-from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, bin_edges
+from accel.backends import Array, Backend
+from accel.backends.kernels import Feature, Step
+from accel.features._batch import Needs, bounded_integer, integer_pair
+from accel.features._containers import batch_of, lazy_on_dask
+from accel.features._hog_spec import CEILING, EPSILON, NEAR_TIE, HogSpec, angle_steps, cotangents
 from accel.features.kernels.hog import hog_kernel
 
 NORMS = ("L1", "L1-sqrt", "L2", "L2-Hys")
 MAX_ORIENTATIONS = 360
 
 
-@any_container(fixed_length=False)
+@lazy_on_dask
 def hog(
     images: Any,
     orientations: int = 9,
@@ -43,38 +43,30 @@ def hog(
     bins = bounded_integer("orientations", orientations, 1, MAX_ORIENTATIONS)
     cell = integer_pair("pixels_per_cell", pixels_per_cell)
     block = integer_pair("cells_per_block", cells_per_block)
-    with computing(images=images, out=out) as backend:
-        batch = Batch.of(backend, images, channel_axis)
-        (height, width), dtype = batch.size, batch.dtype
-        if height < cell[0] * block[0] or width < cell[1] * block[1]:
-            hint = " (for colour images, pass channel_axis=-1)" * (width <= 4 and not channel_axis)
-            raise InputError(
-                f"images are {height} x {width} pixels{hint}; pixels_per_cell={cell} and "
-                f"cells_per_block={block} need at least {cell[0] * block[0]} x {cell[1] * block[1]}"
-            )
+    with batch_of(images, out, channel_axis) as batch:
+        dtype = batch.dtype
         # Differences of square roots, or of wide integers, would lose their direction in float32.
         delicate = dtype.kind in "iu" and (transform_sqrt or dtype.itemsize > 2)
         spec = HogSpec(
-            size=batch.size,
-            channels=1 if channel_axis is None else batch.images.shape[3],
+            channels=batch.channels,
             bins=bins,
             cell=cell,
             block=block,
             norm=block_norm,
             sqrt=bool(transform_sqrt),
             eight_bit=dtype.itemsize == 1 and not transform_sqrt,
-            work_type=backend.float64 if delicate else batch.float_type,
+            work_type=batch.backend.float64 if delicate else batch.float_type,
             out_type=batch.float_type,
+            flat=bool(feature_vector),
         )
-        return batch.compute(
-            _hog_block,
-            ((hog_kernel, spec),),
-            spec,
-            shape=(math.prod(spec.out_shape),) if feature_vector else spec.out_shape,
-            dtype=spec.out_type,
-            bytes_per_pixel=4 * spec.work_type.itemsize,
-            out=out,
+        needs = Needs(
+            size=(cell[0] * block[0], cell[1] * block[1]),
+            because=f"pixels_per_cell={cell} and cells_per_block={block}",
             negative=_no_square_root if transform_sqrt else None,
+        )
+        steps = (Step(hog_kernel, spec),)
+        return batch.compute(
+            Feature(_hog_block, spec, 4 * spec.work_type.itemsize, steps), out, needs
         )
 
 
@@ -90,7 +82,7 @@ def _no_square_root(image: Array) -> str | None:
 def _hog_block(backend: Backend, spec: HogSpec, images: Array) -> Array:
     xp, count = backend.xp, images.shape[0]
     # With the batch as the last axis, every step below runs along long rows of memory.
-    pixels = xp.reshape(images, (count, *spec.size, spec.channels))
+    pixels = xp.reshape(images, (*images.shape[:3], spec.channels))
     pixels = backend.astype(xp.permute_dims(pixels, (3, 1, 2, 0)), spec.work_type, contiguous=True)
     gx, gy, energy = _gradients(backend, spec, xp.sqrt(pixels) if spec.sqrt else pixels)
     cells = _cell_histograms(
@@ -102,7 +94,7 @@ def _hog_block(backend: Backend, spec: HogSpec, images: Array) -> Array:
 
 def _gradients(backend: Backend, spec: HogSpec, pixels: Array) -> tuple[Array, Array, Array]:
     """Each pixel's strongest gradient and its square. A gradient is zero across the border."""
-    xp, (height, width) = backend.xp, spec.size
+    xp, (height, width) = backend.xp, pixels.shape[1:3]
     none = (0, 0)
     across = pixels[:, :, min(2, width) :, :] - pixels[:, :, : max(width - 2, 0), :]
     down = pixels[:, min(2, height) :, :, :] - pixels[:, : max(height - 2, 0), :, :]
@@ -129,9 +121,7 @@ def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> 
     xp, small = backend.xp, "int8" if spec.bins < 63 else "int16"
     # The cotangent falls as the angle rises, and is the same for opposite gradients.
     cotangent, bins = gx / gy, backend.full(gx.shape, 0, small)
-    # Ratios of 8-bit gradients lie 1.5e-5 apart or more, so this allows for a GPU's rough division.
-    slack = 4e-6 * spec.eight_bit
-    edges = [(x + slack * abs(x)) / y for x, y in bin_edges(spec.bins, spec.eight_bit).tolist()]
+    edges = cotangents(spec.bins, spec.eight_bit).tolist()
     for edge in edges:
         bins += backend.astype(cotangent <= edge, small)
     # Flat gradients all belong to the first bin, at 0 degrees and not at 180.
@@ -155,7 +145,7 @@ def _orientation_bins(backend: Backend, spec: HogSpec, gx: Array, gy: Array) -> 
 
 def _cell_histograms(backend: Backend, spec: HogSpec, bins: Array, magnitude: Array) -> Array:
     """The mean vote of each cell: (cell rows, cell columns, bins, images)."""
-    xp, (rows, columns), (tall, wide) = backend.xp, spec.cells, spec.cell
+    xp, (rows, columns), (tall, wide) = backend.xp, spec.cells(*bins.shape[:2]), spec.cell
     by_cell = (rows, tall, columns, wide, 1, bins.shape[-1])
     bins = xp.reshape(bins[: rows * tall, : columns * wide, :], by_cell)
     magnitude = xp.reshape(magnitude[: rows * tall, : columns * wide, :], by_cell)
@@ -175,7 +165,8 @@ def _cell_histograms(backend: Backend, spec: HogSpec, bins: Array, magnitude: Ar
 
 
 def _normalised_blocks(backend: Backend, spec: HogSpec, cells: Array) -> Array:
-    xp, (rows, columns, tall, wide, _) = backend.xp, spec.out_shape
+    xp, (tall, wide) = backend.xp, spec.block
+    rows, columns = cells.shape[0] - tall + 1, cells.shape[1] - wide + 1
     shifted = [cells[r : r + rows, c : c + columns, ...] for r in range(tall) for c in range(wide)]
     blocks = xp.concat(shifted, axis=2)
 

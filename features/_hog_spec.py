@@ -1,9 +1,12 @@
 """The geometry and the orientation bins that both forms of HOG share."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+
+from accel.backends.kernels import Length
 
 # scikit-image's constants: the term that keeps a blank block finite, and L2-Hys's ceiling.
 EPSILON = 1e-5
@@ -14,7 +17,6 @@ NEAR_TIE = 1e-14
 
 
 class HogSpec(NamedTuple):
-    size: tuple[int, int]
     channels: int
     bins: int
     cell: tuple[int, int]  # in pixels
@@ -24,20 +26,23 @@ class HogSpec(NamedTuple):
     eight_bit: bool  # gradients are whole numbers within +-255
     work_type: np.dtype
     out_type: np.dtype
+    flat: bool
 
     @property
     def settles_ties(self) -> bool:
         """Whether near ties go as scikit-image's float64 arithmetic sends them."""
         return self.work_type == "float64" and not self.eight_bit
 
-    @property
-    def cells(self) -> tuple[int, int]:
-        return self.size[0] // self.cell[0], self.size[1] // self.cell[1]
+    def cells(self, height: Length, width: Length) -> tuple[Length, Length]:
+        return height // self.cell[0], width // self.cell[1]
 
-    @property
-    def out_shape(self) -> tuple[int, ...]:
-        rows, columns = self.cells
-        return (rows - self.block[0] + 1, columns - self.block[1] + 1, *self.block, self.bins)
+    def blocks(self, height: Length, width: Length) -> tuple[Length, Length]:
+        rows, columns = self.cells(height, width)
+        return rows - self.block[0] + 1, columns - self.block[1] + 1
+
+    def out_shape(self, height: Length, width: Length) -> tuple[Length, ...]:
+        shape = (*self.blocks(height, width), *self.block, self.bins)
+        return (math.prod(shape),) if self.flat else shape
 
 
 def _edge_degrees(bins: int) -> np.ndarray:
@@ -66,12 +71,12 @@ def angle_steps(bins: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def bin_edges(bins: int, eight_bit: bool) -> np.ndarray:
-    """A direction (x, y) for each inner edge of the bins.
+def cotangents(bins: int, eight_bit: bool) -> np.ndarray:
+    """That of each inner edge of the bins. A gradient has passed an edge when `gx / gy` is no
+    greater, so no arctangent is needed.
 
-    A gradient turned into the upper half-plane has passed an edge when `gy * x >= gx * y`, so no
-    arctangent is needed. For 8-bit images the direction is that of the first possible gradient
-    in the bin: the products are then whole numbers, and the comparison is exact.
+    For 8-bit images the edge is moved to the first possible gradient in its bin, and a little past:
+    such ratios lie 1.5e-5 apart or more, so float32 and a GPU's rough division then decide exactly.
     """
     degrees = _edge_degrees(bins)
     x, y = np.cos(np.deg2rad(degrees)), np.sin(np.deg2rad(degrees))
@@ -83,4 +88,5 @@ def bin_edges(bins: int, eight_bit: bool) -> np.ndarray:
         angles = np.rad2deg(np.arctan2(gy, gx))
         first = np.argmin(np.where(angles >= degrees[:, None], angles, np.inf), axis=1)
         x, y = gx[np.arange(bins - 1), first], gy[first]
-    return np.stack([x, y], axis=1)
+        x += 4e-6 * np.abs(x)
+    return x / y

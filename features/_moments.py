@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends import Array, Backend, computing
-from accel.features._batch import Batch, bounded_integer
-from accel.features._containers import any_container
-from accel.features.kernels.moments import MomentSpec, hu_invariants, moments_kernel
+from accel.backends import Array, Backend
+from accel.backends.kernels import Feature, Step
+from accel.features._batch import Needs, bounded_integer
+from accel.features._containers import batch_of, lazy_on_dask
+from accel.features.kernels.moments import HU_PLACES, MomentSpec, hu_invariants, moments_kernel
 
 MAX_ORDER = 32
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def raw_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """`M[..., p, q]`, the sum of `row**p * column**q * pixel`, for p, q <= `order`; float64."""
     return _moments("raw", images, order, out)
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def central_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Moments about each image's own centroid: `(..., order + 1, order + 1)`, float64.
 
@@ -27,7 +28,7 @@ def central_moments(images: Any, order: int = 3, *, out: Array | None = None) ->
     return _moments("central", images, order, out)
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
     """Central moments over `mass ** ((p + q) / 2 + 1)`, which no change of scale alters.
 
@@ -36,7 +37,7 @@ def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None)
     return _moments("normalized", images, order, out)
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def hu_moments(images: Any, *, out: Array | None = None) -> Array:
     """Hu's seven invariants to position, scale and rotation: `(..., 7)`, float64.
 
@@ -47,19 +48,10 @@ def hu_moments(images: Any, *, out: Array | None = None) -> Array:
 
 def _moments(kind: str, images: Any, order: int, out: Array | None) -> Array:
     order = bounded_integer("order", order, 0, MAX_ORDER)
-    with computing(images=images, out=out) as backend:
-        batch = Batch.of(backend, images)
-        spec = MomentSpec(batch.size, order, kind)
-        return batch.compute(
-            _moments_block,
-            ((moments_kernel, spec),),
-            spec,
-            shape=(7,) if kind == "hu" else (order + 1, order + 1),
-            dtype=backend.float64,
-            bytes_per_pixel=10,
-            out=out,
-            negative=_no_root_of_mass,
-        )
+    with batch_of(images, out) as batch:
+        spec = MomentSpec(order, kind, batch.backend.float64)
+        feature = Feature(_moments_block, spec, 10, (Step(moments_kernel, spec),))
+        return batch.compute(feature, out, Needs(negative=_no_root_of_mass))
 
 
 def _no_root_of_mass(image: Array) -> str | None:
@@ -124,5 +116,5 @@ def _moments_block(backend: Backend, spec: MomentSpec, images: Array) -> Array:
         moments = moments / xp.where(mass == 0, 1.0, mass) * xp.where(mass < 0, sign, 1.0)
     moments = xp.where(backend.asarray(kept) & (mass != 0), moments, 0.0)
     if spec.kind == "hu":
-        return xp.stack(hu_invariants(*(moments[:, k] for k in (8, 5, 2, 12, 9, 6, 3))), axis=1)
+        return xp.stack(hu_invariants(*(moments[:, k] for k in HU_PLACES)), axis=1)
     return moments

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, computing, on_host
-from accel.features._batch import Batch, bounded_integer
-from accel.features._containers import any_container
-from accel.features.kernels.shape import INK_SHARE, ShapeSpec, shape_kernel
+from accel.backends import Array, Backend, on_host
+from accel.backends.kernels import Feature, Step
+from accel.features._batch import Needs, bounded_integer
+from accel.features._containers import batch_of, lazy_on_dask
+from accel.features.kernels.shape import INK_SHARE, ShapeOptions, ShapeSpec, shape_kernel
 
 
 class Shape(NamedTuple):
@@ -21,7 +22,7 @@ class Shape(NamedTuple):
     contour_count: Array
 
 
-@any_container(fixed_length=True)
+@lazy_on_dask
 def shape_features(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Shape:
     """`arc_length`, `enclosed_area` and `contour_count` from one pass.
 
@@ -32,22 +33,15 @@ def shape_features(images: Any, *, threshold: float | None = None, min_size: int
     ):
         raise InputError(f"threshold is {threshold!r}; need a finite number, or None")
     min_size = bounded_integer("min_size", min_size, 1, 2**31 - 1)
-    with computing(images=images) as backend:
-        batch = Batch.of(backend, images)
+    with batch_of(images) as batch:
+        backend = batch.backend
         narrow = batch.dtype.kind == "f" and batch.dtype.itemsize < 8
+        work_type = np.dtype("float32") if narrow else backend.float64
         level = None if threshold is None else float(threshold)
-        spec = ShapeSpec(
-            batch.size, level, min_size, np.dtype("float32") if narrow else backend.float64
-        )
-        table = batch.compute(
-            _shape_block,
-            ((shape_kernel, spec),),
-            spec,
-            shape=(3,),
-            dtype=backend.float64,
-            bytes_per_pixel=40,
-            out=None,
-        )
+        spec = ShapeSpec(level, min_size, work_type, backend.float64)
+        options = ShapeOptions(level is None, batch.dtype, work_type, spec.out_type)
+        step = Step(shape_kernel, options, (INK_SHARE if level is None else level, min_size))
+        table = batch.compute(Feature(_shape_block, spec, 40, (step,), cost=10), None, Needs())
         counts = (
             table[..., 1:].astype("int64")
             if on_host(table)
@@ -74,7 +68,7 @@ def contour_count(images: Any, *, threshold: float | None = None, min_size: int 
 def _shape_block(backend: Backend, spec: ShapeSpec, images: Array) -> Array:
     """The block becomes one long line, in which background frames every image. A run of equal
     pixels is named by its first, and a region by its first run: so the outside is region 0."""
-    xp, count, pitch = backend.xp, images.shape[0], spec.size[1] + 1
+    xp, count, pitch = backend.xp, images.shape[0], images.shape[2] + 1
     pixels = backend.astype(images, spec.work_type)
     level = spec.threshold
     if level is None:

@@ -30,10 +30,10 @@ PLACES = [
     Place("strict", "strict", resident=True),
     Place("cupy", "cupy", kernels="0"),
     Place("cupy-arrays", "cupy", resident=True, kernels="0"),
-    Place("jax-cuda", "jax-cuda"),
-    Place("jax-cuda-arrays", "jax-cuda", resident=True),
-    Place("torch-cuda", "torch-cuda"),
-    Place("torch-cuda-arrays", "torch-cuda", resident=True),
+    Place("jax-cuda", "jax-cuda", kernels="0"),
+    Place("jax-cuda-arrays", "jax-cuda", resident=True, kernels="0"),
+    Place("torch-cuda", "torch-cuda", kernels="0"),
+    Place("torch-cuda-arrays", "torch-cuda", resident=True, kernels="0"),
 ]
 KERNEL_PLACES = [
     Place("numpy-kernels", "numpy", kernels="always"),
@@ -41,6 +41,10 @@ KERNEL_PLACES = [
     Place("torch-arrays-kernels", "torch", resident=True, kernels="always"),
     Place("cupy-kernels", "cupy"),
     Place("cupy-arrays-kernels", "cupy", resident=True),
+    Place("jax-cuda-kernels", "jax-cuda"),
+    Place("jax-cuda-arrays-kernels", "jax-cuda", resident=True),
+    Place("torch-cuda-kernels", "torch-cuda"),
+    Place("torch-cuda-arrays-kernels", "torch-cuda", resident=True),
 ]
 
 
@@ -77,6 +81,8 @@ def xp(request):
 def _default_environment(monkeypatch):
     for name in ("ACCEL_BACKEND", "ACCEL_DEVICE", "ACCEL_KERNELS", "ACCEL_THREADS"):
         monkeypatch.delenv(name, raising=False)
+    # A kernel that came between two calls would change the last digits of the second.
+    monkeypatch.setattr("accel.backends.kernels.cache._in_background", lambda work: work())
 
 
 @pytest.fixture(scope="session")

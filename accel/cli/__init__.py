@@ -14,7 +14,7 @@ import click
 from accel import __version__
 from accel.cli._console import in_ascii
 
-_COMMANDS = ("mnist", "features", "fit", "run", "predict", "info")
+_COMMANDS = ("mnist", "features", "fit", "run", "predict", "compile", "info")
 
 
 class _Commands(click.Group):

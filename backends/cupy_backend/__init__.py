@@ -13,11 +13,10 @@ import numpy as np
 from cupy._core._routines_linalg import COMPUTE_TYPE_DEFAULT
 
 from accel._errors import BackendError
-from accel.backends import kernels
 from accel.backends.base import Backend, BlockFunction
-from accel.backends.blocks import gpu_block_bytes
 from accel.backends.cupy_backend import replay
 from accel.backends.cupy_backend.transfer import download, upload
+from accel.backends.kernels import Feature, cuda
 from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.numpy_backend import NUMPY
 from accel.backends.settings import HeldSetting
@@ -124,11 +123,7 @@ class CupyBackend(Backend):
         return replay.replayed(advance, state, feed)
 
     def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
-        pool = cupy.get_default_memory_pool()
-        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        if limit := pool.get_limit():  # as CUPY_GPU_MEMORY_LIMIT sets it
-            free = min(free, limit - pool.used_bytes())
-        return max(min_rows, gpu_block_bytes(free) // max(row_bytes, 1))
+        return max(min_rows, cuda.block_bytes() // max(row_bytes, 1))
 
     def scatter(self, how: Reduction, target: Array, index: Array, values: Array) -> Array:
         getattr(cupy, how).at(target, index, values)
@@ -140,14 +135,16 @@ class CupyBackend(Backend):
         else:
             download(result, out[span])
 
-    def run_kernel(
-        self, fused: kernels.Fused, images: Array, out: Array | None
-    ) -> kernels.KernelResult | None:
-        if not kernels.enabled():
-            return None
-        from accel.backends.kernels.cuda import launch
+    def _kernel_launcher(self, feature: Feature, images: Array) -> BlockFunction | None:
+        return _launch if cuda.plans_for(feature, images.shape[1:], images.dtype) else None
 
-        return launch(self, fused.steps, images, out)
+
+def _launch(backend: Backend, feature: Feature, images: Array, out: Array | None) -> Array:
+    plans: Any = cuda.plans_for(feature, images.shape[1:], images.dtype)
+    if out is None:
+        out = cupy.empty(feature.flat_shape(images), feature.spec.out_type)
+    cuda.launch(plans, images, out)
+    return out
 
 
 def _host_triangles(backend: Backend, _: None, stack: np.ndarray) -> np.ndarray:

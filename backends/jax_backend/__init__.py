@@ -20,8 +20,9 @@ from accel.backends.forks import refuse_after_fork
 from accel.backends.jax_backend import callback, programs
 from accel.backends.jax_backend.functions import atan2, hypot, sqrt
 from accel.backends.jax_backend.sharding import with_automatic_axes
+from accel.backends.kernels import Feature, foreign, host
 from accel.backends.library import Array, DTypeLike, Library, Reduction
-from accel.backends.numpy_backend import NUMPY, share_out_in_scope
+from accel.backends.numpy_backend import share_out_in_scope
 from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
@@ -145,18 +146,21 @@ class JaxBackend(Backend):
             return self.jit(programs.slice_rows, (index.start, index.stop, index.step))(x)
         return self.jit(programs.take_rows, None)(x, index)
 
-    def run_kernel(
-        self, fused: kernels.Fused, images: Array, out: Array | None
-    ) -> kernels.KernelResult | None:
-        if self.is_gpu or not (kernels.enabled() and kernels.takes(images.dtype)):
+    def _kernel_launcher(self, feature: Feature, images: Array) -> BlockFunction | None:
+        traced = isinstance(images, jax.core.Tracer)
+        if not (self.is_gpu or traced):
+            compiled = self.target and host.ready(feature, images)
+            return partial(_on_cpu, compiled) if compiled else None
+        # With several devices a tracer may be sharded, and a callback would gather it.
+        alone = self.target is not None or jax.device_count() == 1
+        if callback.buffer_callback is None or not alone or not kernels.takes(images.dtype):
             return None
-        if not self.resident:
-            return NUMPY.run_kernel(fused, images, out)
-        if isinstance(images, jax.core.Tracer):
-            values = callback.on_tracer(fused, images)
-        else:
-            values = self.target and callback.on_array(fused, images, self.target)
-        return None if values is None else kernels.KernelResult(values)
+        if self.is_gpu:
+            device = self.target or jax.local_devices()[0]
+            shape, number = images.shape[1:], device.local_hardware_id
+            if device.platform != "gpu" or not foreign.serves(feature, shape, images.dtype, number):
+                return None
+        return _by_callback
 
     def _loop(
         self, step: BlockFunction, spec: Hashable, state: Any, feed: Array, consts: Any
@@ -245,6 +249,14 @@ class JaxBackend(Backend):
 
     def _share_out(self, work: Callable[[Iterable[slice]], Any], spans: list[slice]) -> list[Any]:
         return share_out_in_scope(self, work, spans)
+
+
+def _on_cpu(compiled: list[Any], backend: Any, feature: Feature, images: Array, _: None) -> Array:
+    return callback.on_cpu_array(feature, compiled, images, backend.target)
+
+
+def _by_callback(backend: Backend, feature: Feature, images: Array, _: None) -> Array:
+    return backend.jit(callback.on_tracer, feature)(images)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The CPU's fused kernels on JAX arrays: directly, or through a callback under a trace."""
+"""Fused kernels on JAX arrays: directly on the CPU, or through a callback under a trace."""
 
 import ctypes
 import math
@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from accel.backends import kernels
-from accel.backends.kernels import Fused, KernelSteps
+from accel.backends.kernels import Feature, cpu, foreign, host
 from accel.backends.library import Array
+from accel.backends.numpy_backend import NUMPY
 
 try:
     from jax.experimental.buffer_callback import buffer_callback
@@ -21,44 +21,50 @@ except ImportError:  # it is experimental; without it, traced calls take the arr
 
 _ALIGNMENT = 64  # bytes: JAX adopts such an array without a copy
 _HUGE_BYTES = 4 << 20
+_DLPACK_CPU = 1
 
 
-def on_array(fused: Fused, images: Array, device: Any) -> Array | None:
-    if not kernels.repaid(fused.steps, images):
-        return None
-    shape = (len(images), *fused.shape)  # JAX would copy to reshape
-    size = math.prod(shape) * fused.dtype.itemsize
+def on_cpu_array(feature: Feature, compiled: list[Any], images: Array, device: Any) -> Array:
+    shape, dtype = (
+        _result(feature, images).shape,
+        feature.spec.out_type,
+    )  # JAX would copy to reshape
+    size = math.prod(shape) * dtype.itemsize
     room = np.empty(size + _ALIGNMENT, "uint8")
-    out = room[-room.ctypes.data % _ALIGNMENT :][:size].view(fused.dtype).reshape(shape)
-    _launch(fused.steps, images.shape[1:], None, out, images)
+    out = room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+    cpu.launch(feature, compiled, np.asarray(images), out.reshape(len(out), -1))
     return jax.device_put(out, device)
 
 
-def on_tracer(fused: Fused, images: Array) -> Array | None:
-    """A traced function is meant to run many times, so its kernel is always worth compiling."""
-    # With several devices a tracer may be sharded, and a callback would gather it.
-    if buffer_callback is None or jax.device_count() > 1:
-        return None
-    result = jax.ShapeDtypeStruct((len(images), *fused.shape), fused.dtype)
-    callback = _callback(fused.steps, images.shape[1:])
+def on_tracer(backend: Any, feature: Feature, images: Array) -> Array:
+    result = _result(feature, images)
+    callback = _callback(feature, images.shape[1:])
     run = jax.custom_jvp(buffer_callback(callback, result, vmap_method="expand_dims"))
-    run.defjvp(partial(jax.jvp, lambda x: fused.array_form(x).reshape(result.shape)))
+    run.defjvp(partial(jax.jvp, lambda x: backend._array_form(feature, x).reshape(result.shape)))
     return run(images)
 
 
+def _result(feature: Feature, images: Array) -> Any:
+    shape = feature.spec.out_shape(*images.shape[1:3])
+    return jax.ShapeDtypeStruct((len(images), *shape), feature.spec.out_type)
+
+
 @lru_cache(maxsize=256)
-def _callback(steps: KernelSteps, shape: tuple[int, ...]) -> Callable[..., None]:
-    """One function for each kernel, since JAX compiles anew for a new one."""
-    return partial(_launch, steps, shape)
+def _callback(feature: Feature, shape: tuple[int, ...]) -> Callable[..., None]:
+    """One function for each feature and shape, since JAX compiles anew for a new one."""
+    return partial(_launch, feature, shape)
 
 
-def _launch(steps: KernelSteps, shape: tuple[int, ...], _: Any, out: Any, images: Any) -> None:
-    from accel.backends.kernels.cpu import launch
-
+def _launch(feature: Feature, shape: tuple[int, ...], context: Any, out: Any, images: Any) -> None:
+    kind, device = images.__dlpack_device__()
+    if kind != _DLPACK_CPU:
+        return foreign.launch(feature, shape, images, out, device, context.stream)
     pixels = np.asarray(images).reshape(-1, *shape)  # under `vmap` there are more leading axes
-    result = np.asarray(out)
+    result = np.asarray(out).reshape(len(pixels), -1)
     _ask_for_huge_pages(result)
-    launch(steps, pixels, result.reshape(len(pixels), -1))
+    # JAX cannot run within its own callback, so NumPy's array form serves until the kernel comes.
+    with NUMPY.scope():
+        host.map_images(feature, pixels, result, NUMPY._array_form)
 
 
 def _ask_for_huge_pages(x: np.ndarray) -> None:

@@ -1,77 +1,145 @@
 """Fused kernels: one Python source for each, compiled by Numba for the CPU and by CuPy for CUDA.
 
-A factory `factory(ops, spec)` returns a `Kernel`, which handles one image in stages. A stage is
+A `Kernel` computes one image's result in passes. A pass cuts its work into tiles, and takes each
+tile through its stages:
 
-    def stage(lane, lanes, image, out, work, index, table):
-        for i in range(lane, n, lanes): ...
+    def stage(lane, rows, columns, image, pixels):
+        for i in range(lane, rows * columns, lanes): ...
 
-`image` and `out` are the image and its result, flattened. `work` (floats) and `index` (int32) are
-scratch memory, uninitialised; `table` holds constants. The CPU runs one lane. CUDA runs one thread
-for each lane, and all finish a stage before any starts the next, so within a stage no lane may
-read or write what another writes.
+Tiles run in any order or at once, and all end before the next pass starts. The CPU gives a tile one
+lane. CUDA gives it a thread for each lane, and all finish a stage before any starts the next. So
+only through `atomic_add` and `compare_and_swap` may two lanes, or two tiles, write to one place.
 
-Both compilers must accept a stage. So: a variable keeps one type, literals are cast (`real(0)`),
-comparisons are not chained, indices are never negative, and constants come from the closure.
-A constant may choose between statements (`if`), but not between values (`a if c else b`).
+A stage names the arguments that it needs, from these:
+
+- `lane`, and `tile`, its number within the pass; `tiles`, how many the first pass has;
+- `top`, `left`, `rows` and `columns`, the tile's place and size, in the units of its tiling;
+- `height` and `width` of the image, in pixels;
+- `image` and `out`, flattened, and each array that the kernel declares.
+
+Both compilers must accept a stage. So a variable keeps one type, a literal is cast (`real(0)`), and
+comparisons are not chained. A constant may choose between statements (`if`), but not between values
+(`a if c else b`). A stage may call plain helpers, `min`, `max`, NumPy's scalar types and the
+`PRIMITIVES`.
 """
 
+import math
 import os
-import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Buffer: TypeAlias = Any
-Stage: TypeAlias = Callable[[Any, Any, Buffer, Buffer, Buffer, Buffer, Buffer], None]
+Length: TypeAlias = Any  # a whole number, or an array with one for each of several images
+Stage: TypeAlias = Callable[..., None]
 
 
-class Ops(NamedTuple):
-    """What a stage may call besides `min`, `max` and NumPy's scalar types."""
+def atomic_add(array: Buffer, place: int, value: Any) -> None:
+    array[place] += value
 
-    sqrt: Callable[[Any], Any]
-    abs: Callable[[Any], Any]
-    floor: Callable[[Any], Any]  # float to float
-    hypot: Callable[[Any, Any], Any]
-    atan2: Callable[[Any, Any], Any]
-    function: Callable[[Any], Any]  # makes a helper callable from a stage; no decorator for CuPy
+
+def compare_and_swap(array: Buffer, place: int, expected: Any, value: Any) -> Any:
+    """Store `value` if the place holds `expected`. Returns what it held."""
+    held = array[place]
+    if held == expected:
+        array[place] = value
+    return held
+
+
+def in_turn() -> None:
+    """Mark a loop whose turns each fill vectors of their own. Run side by side, they would have to
+    gather their operands."""
+
+
+# Each compiler has its own function of the same name.
+PRIMITIVES = (abs, np.sqrt, np.floor, np.hypot, np.arctan2, atomic_add, compare_and_swap, in_turn)
+
+
+class Target(NamedTuple):
+    """What a device offers one tile."""
+
+    lanes: int  # at most; a power of two
+    tile_bytes: int  # the scratch to aim for
+
+
+class Tiling(NamedTuple):
+    """`height` x `width` items, in tiles of `rows` x `columns`."""
+
+    height: Length
+    width: Length
+    rows: Length
+    columns: Length
+
+    @classmethod
+    def of(cls, height: Length, width: Length, area: int, widest: int, margin: int = 0) -> "Tiling":
+        """Tiles of even size and of at most `area` items, with `margin` more to each row."""
+        columns = _even_share(width, widest)
+        return cls(height, width, _even_share(height, area // (columns + margin)), columns)
+
+    @property
+    def across(self) -> Length:
+        return -(-self.width // self.columns)
+
+    @property
+    def tiles(self) -> Length:
+        return -(-self.height // self.rows) * self.across
+
+
+def _even_share(total: Length, most: Length) -> Length:
+    return -(-total // -(-total // most))
+
+
+def one_tile(height: Length, width: Length) -> Tiling:
+    return Tiling(height, width, height, width)
+
+
+class Pass(NamedTuple):
+    stages: Sequence[Stage]
+    tiling: Callable[[Length, Length], Tiling] = one_tile  # from the image's height and width
 
 
 class Kernel(NamedTuple):
-    stages: Sequence[Stage]
-    out_shape: tuple[int, ...]
-    out_type: np.dtype
-    work_type: np.dtype  # of `work` and `table`
-    work_size: int
-    index_size: int = 1
-    table: Any = (0,)
-    lanes: int = 256  # the most CUDA threads of use to one image; any power of two must work
+    """Each array is declared by its name, with its type and what is given below."""
+
+    passes: Sequence[Pass]
+    lanes: int
+    out: tuple[Any, Callable[[Length, Length], Length]]  # its length, from height and width
+    # For the stages of one tile, uninitialised: a length. On CUDA this is shared memory.
+    scratch: Mapping[str, tuple[Any, int]] = {}
+    # For the passes over one image, uninitialised: a length, from height and width.
+    buffers: Mapping[str, tuple[Any, Callable[[Length, Length], Length]]] = {}
+    # Read-only: the values, from the step's arguments.
+    constants: Mapping[str, tuple[Any, Callable[..., Any]]] = {}
+    # Read-only: the values, from height, width and the step's arguments.
+    tables: Mapping[str, tuple[Any, Callable[..., Any]]] = {}
+    channels: int = 1
 
 
-class KernelResult(NamedTuple):
+class Step(NamedTuple):
+    """A kernel is compiled for its `options` and its pixels' type, and given `arguments`."""
+
+    factory: Callable[[Target, Any], Kernel]
+    options: Hashable
+    arguments: tuple[Hashable, ...] = ()
+
+
+class Feature(NamedTuple):
+    """A function of images in its two forms, each of which gives a flat row for an image."""
+
+    array_form: Callable[..., Any]  # of the backend, `spec` and a block of images
+    spec: Any  # with the result's `out_type`, and its `out_shape(height, width)`
+    bytes_per_pixel: int  # the array form's working memory
+    steps: tuple[Step, ...]  # each takes the result of the one before
+    cost: int = 1  # a pixel of the array form, in pixels of HOG's
+
+    def flat_shape(self, images: Any) -> tuple[int, int]:
+        return len(images), math.prod(self.spec.out_shape(*images.shape[1:3]))
+
+
+class Computed(NamedTuple):
     values: Any
     finite: bool = False  # known to hold no NaN or infinity; the CPU sees that as it writes
-
-
-KernelFactory: TypeAlias = Callable[[Ops, Any], Kernel]
-KernelSteps: TypeAlias = tuple[tuple[KernelFactory, Hashable], ...]  # factories, with their specs
-
-
-class Fused(NamedTuple):
-    """A feature as kernels, each of which takes the result of the one before."""
-
-    steps: KernelSteps
-    shape: tuple[int, ...]  # of one image's result, which may also come as a flat row
-    dtype: np.dtype
-    array_form: Callable[[Any], Any]  # the same function of a batch, which can be differentiated
-
-
-# The array form serves a geometry until it has spent about the time that loading a kernel takes.
-# Work is counted in pixels of HOG. Most of that time goes to importing Numba.
-_WORK_TO_REPAY, _WORK_TO_IMPORT = 5_000_000, 15_000_000
-_CALL_PIXELS = 40_000  # what an array form could compute in the time that starting it takes
-_MAX_GEOMETRIES = 4096
-_work_seen: dict[Hashable, int] = {}
 
 
 def enabled() -> bool:
@@ -79,44 +147,5 @@ def enabled() -> bool:
 
 
 def takes(pixel: np.dtype) -> bool:
-    """Whether both compilers have this type. They lack float16, bfloat16 and narrower floats."""
-    return pixel.kind in "bui" or pixel in ("float32", "float64")
-
-
-def repaid(steps: KernelSteps, images: Any) -> bool:
-    """`repays_compiling`, for a feature of these images on the CPU."""
-    work = sum(images.size * getattr(spec, "cost", 1) + _CALL_PIXELS for _, spec in steps)
-    return repays_compiling((steps, images.dtype), work)
-
-
-def repays_compiling(key: Hashable, work: int) -> bool:
-    """Count this much more work for a kernel, and say whether it is time to compile it."""
-    if os.environ.get("ACCEL_KERNELS") == "always":
-        return True
-    if len(_work_seen) > _MAX_GEOMETRIES:
-        _work_seen.clear()
-    seen = _work_seen[key] = _work_seen.get(key, 0) + work
-    return seen >= _WORK_TO_REPAY + _WORK_TO_IMPORT * ("numba" not in sys.modules)
-
-
-def fuse(stages: Sequence[Stage], function: Callable[[Any], Any], sync: Callable[[], Any]) -> Stage:
-    """One compiled stage that runs `stages` in turn, with `sync` between them."""
-    if len(stages) == 1:
-        return function(stages[0])
-    first = fuse(stages[: len(stages) // 2], function, sync)
-    second = fuse(stages[len(stages) // 2 :], function, sync)
-
-    def both(
-        lane: int,
-        lanes: int,
-        image: Buffer,
-        out: Buffer,
-        work: Buffer,
-        index: Buffer,
-        table: Buffer,
-    ) -> None:
-        first(lane, lanes, image, out, work, index, table)
-        sync()
-        second(lane, lanes, image, out, work, index, table)
-
-    return function(both)
+    """Whether kernels may serve. The compilers lack float16, bfloat16 and narrower floats."""
+    return enabled() and (pixel.kind in "bui" or pixel in ("float32", "float64"))

@@ -1,173 +1,157 @@
-"""Compile a kernel's stages with Numba, and run them on the thread pool."""
+"""Run a feature's kernels on the thread pool: whole images to a thread, or the tiles of one."""
 
-import hashlib
-import inspect
+import itertools
 import math
-import sys
-import threading
-from collections.abc import Hashable, Iterable
-from contextlib import suppress
-from functools import cache, lru_cache
-from pathlib import Path
-from types import FunctionType
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from accel.backends.blocks import spans_of
 from accel.backends.cores import worker_count
-from accel.backends.kernels import Kernel, KernelFactory, KernelResult, KernelSteps, Ops, fuse
+from accel.backends.kernels import Feature, Step, assembly
+from accel.backends.kernels.assembly import address_of
+from accel.backends.kernels.cpu_program import ALL_TILES, Plan, allocate, kernel_of, program
+from accel.backends.kernels.demand import Demand, demand_for
 from accel.backends.threads import share_out
 
-# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "nsz", "contract"}, "error_model": "numpy"}
-_BLOCK_PIXELS = 100_000
+_BLOCK_PIXELS = 100_000  # stay in the cache from one step to the next, and repay a thread
+_LARGE_PIXELS = 2 * _BLOCK_PIXELS  # an image whose every pass repays a thread
 _CALL_PIXELS = 4_000_000  # Ctrl-C is seen only between calls
-_compiling = threading.Lock()
 
 
-@intrinsic
-def _row(_: Any, array: Any, row: Any) -> Any:
-    """A bare pointer to a row. Unlike a view it counts no references and checks for no negative
-    index, either of which would keep LLVM from vectorising a stage."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        view = context.make_array(signature.args[0])(context, builder, args[0])
-        return builder.gep(view.data, [builder.mul(args[1], builder.extract_value(view.shape, 1))])
-
-    return types.CPointer(array.dtype)(array, types.intp), emit
+class _Selected(NamedTuple):
+    plan: Plan
+    address: int
+    kept: Any
 
 
-@intrinsic
-def _sync(_: Any) -> Any:
-    """One lane waits for nobody. This is the place to tell LLVM that no two buffers overlap."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for argument in builder.function.args[-5:]:
-            argument.add_attribute("noalias")
-        return context.get_dummy_value()
-
-    return types.none(), emit
+@lru_cache(maxsize=1024)
+def demands(feature: Feature, pixel: np.dtype) -> list[Demand]:
+    """One for each step. Every step's result has the feature's type."""
+    types = [pixel] + [feature.spec.out_type] * (len(feature.steps) - 1)
+    return [
+        demand_for(program, step.factory, step.options, dtype)
+        for step, dtype in zip(feature.steps, types, strict=True)
+    ]
 
 
-@intrinsic
-def _is_signed(_: Any, array: Any) -> Any:
-    signed = isinstance(array.dtype, types.Float) or getattr(array.dtype, "signed", False)
-    return types.boolean(array), lambda context, *_: context.get_constant(types.boolean, signed)
+def functions(feature: Feature, pixel: np.dtype, work: int) -> list[Any] | None:
+    """Each step's machine code, or None while the array form should serve."""
+    found = [demand.function(work) for demand in demands(feature, pixel)]
+    return found if all(found) else None
 
 
-def _function(fn: Any) -> Any:
-    return numba.njit(
-        fn, forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **_OPTIONS
-    )
-
-
-_OPS = Ops(
-    sqrt=math.sqrt, abs=abs, floor=np.floor, hypot=math.hypot, atan2=math.atan2, function=_function
-)
-_body: Any = None  # each compiled copy of a driver sees its own function under this name
-
-
-def _image_driver(images: Any, out: Any, work: Any, index: Any, table: Any) -> bool:
-    """Returns whether the results are finite. From unsigned pixels they always are."""
-    finite = True
-    for k in range(len(images)):
-        _body(0, 1, _row(images, k), _row(out, k), _row(work, 0), _row(index, 0), _row(table, 0))
-        if _is_signed(images):
-            result = _row(out, k)
-            for i in range(out.shape[1]):
-                finite &= abs(result[i]) < out.dtype.type(np.inf)
-    return finite
-
-
-def _update_driver(a: Any, b: Any, c: Any, fed: Any, scalars: Any) -> None:
-    for i in range(len(fed)):
-        a[i], b[i], c[i] = _body(np.sqrt, a[i], b[i], c[i], fed[i], *scalars)
-
-
-def _cached(driver: Any, body: Any, source: Any, key: Any, **options: Any) -> Any:
-    """`driver` around `body`, compiled on demand and kept on disk. `source` defines the body.
-
-    Numba files its cache under a function's name, cannot key on a closure, and overlooks edits to
-    other files. So a driver has no closure, and its name is a digest of all that matters.
-    """
-    digest = hashlib.sha256(repr((source.__qualname__, key)).encode())
-    # A kernel also takes constants and helpers from the folder above its own.
-    for folder in (Path(inspect.getfile(source)).parents[1], Path(__file__).parent):
-        digest.update(_digest_of(folder))
-    copy = FunctionType(driver.__code__, vars(sys.modules[__name__]) | {"_body": body})
-    copy.__qualname__ = f"{source.__name__}_{digest.hexdigest()[:24]}"
-    compiled = numba.njit(copy, nogil=True, no_cfunc_wrapper=True, **options)
-    with suppress(RuntimeError):  # no writable folder: compile in each process
-        compiled.enable_caching()
-    return compiled
-
-
-@cache
-def _digest_of(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.rglob("*.py"))))).digest()
-
-
-@cache
-def fused_update(fn: Any) -> Any:
-    """`Backend.update` for three flat arrays, in one pass. With no reordering allowed, it equals
-    the array form bit for bit, so a fit may change from one to the other midway."""
-    return _cached(
-        _update_driver, numba.njit(fn, error_model="numpy"), fn, None, error_model="numpy"
+def fits(feature: Feature, height: int, width: int) -> bool:
+    """Whether the 32 bits in which stages keep places are enough for this size."""
+    return height * width < _CALL_PIXELS or all(
+        max(assembly.buffer_lengths(kernel_of(step.factory, step.options), height, width)) < 1 << 31
+        for step in feature.steps
     )
 
 
 @lru_cache(maxsize=256)
-def _compile(factory: KernelFactory, spec: Hashable, pixel: np.dtype) -> tuple[Kernel, Any, Any]:
-    kernel = factory(_OPS, spec)
-    stages = fuse(kernel.stages, _function, _sync)
-    compiled = _cached(_image_driver, stages, factory, (spec, pixel), **_OPTIONS)
-
-    def matrix(dtype: Any, readonly: bool = False) -> Any:
-        return types.Array(numba.from_dtype(np.dtype(dtype)), 2, "C", readonly=readonly)
-
-    scratch = (matrix(kernel.work_type), matrix("int32"), matrix(kernel.work_type))
-    compiled.compile((matrix(pixel, True), matrix(kernel.out_type), *scratch))
-    compiled.disable_compile()
-    return kernel, compiled, np.array(kernel.table, kernel.work_type).reshape(1, -1)
+def _planned(steps: tuple[Step, ...], height: int, width: int) -> list[_Selected]:
+    return _selected([Plan(step, height, width) for step in steps], slice(None))
 
 
-def launch(steps: KernelSteps, images: np.ndarray, out: np.ndarray | None) -> KernelResult:
-    """`out`, if given, has one flat row for each image, in any type of float."""
-    built, dtype = [], images.dtype
-    with _compiling:
-        for factory, spec in steps:
-            built.append(_compile(factory, spec, dtype))
-            dtype = built[-1][0].out_type
-    count, pixels = len(images), math.prod(images.shape[1:])
-    result = np.empty((count, math.prod(built[-1][0].out_shape)), dtype) if out is None else out
-    direct = result.dtype == dtype
+def _selected(plans: list[Plan], sizes: slice) -> list[_Selected]:
+    return [_Selected(plan, *plan.select(sizes)) for plan in plans]
 
-    def run(share: Iterable[slice]) -> bool:
-        finite = True
-        for span in share:
-            block = np.ascontiguousarray(images[span]).reshape(-1, pixels)
-            for k, (kernel, compiled, table) in enumerate(built, 1):
-                if direct and k == len(built):
-                    target = result[span]
-                else:
-                    target = np.empty((len(block), math.prod(kernel.out_shape)), kernel.out_type)
-                work = np.empty((1, kernel.work_size), kernel.work_type)
-                index = np.empty((1, kernel.index_size), "int32")
-                finite &= compiled(block, target, work, index, table)
-                block = target
-            if not direct:
-                with np.errstate(over="ignore"):
-                    result[span] = block
-        return finite
+
+def launch(feature: Feature, compiled: list[Any], images: np.ndarray, out: np.ndarray) -> bool:
+    """Fill `out`, which has a flat row for each image. Returns whether that is surely finite."""
+    count, steps = len(images), _planned(feature.steps, *images.shape[1:3])
+    if images.size <= _BLOCK_PIXELS:
+        return _whole_images(compiled, steps, count, _packed(images), out)
+    pixels, workers = math.prod(images.shape[1:]), worker_count()
+    if pixels > _CALL_PIXELS or (pixels > _LARGE_PIXELS and count < 4 * workers):
+        for image, row in zip(images, out, strict=True):
+            _by_tiles(compiled, steps, _packed(image), row)
+        return False
+
+    def run(span: slice) -> bool:
+        block = _packed(images[span])
+        return _whole_images(compiled, steps, len(block), block, out[span])
 
     rows = max(1, _BLOCK_PIXELS // pixels)
-    if count <= rows:
-        return KernelResult(result, run([slice(0, count)]))
-    if images.flags.c_contiguous and len(built) == 1:  # no copy, so nothing to hold in the cache
-        calls = worker_count() * -(-images.size // (worker_count() * _CALL_PIXELS))
-        rows = max(rows, -(-count // calls))
-    return KernelResult(result, all(share_out(run, spans_of(count, rows))))
+    if images.flags.c_contiguous and len(steps) == 1:  # no copy, so nothing to hold in the cache
+        rows = max(rows, -(-count // _calls_for(images.size)))
+    return all(share_out(lambda share: all(list(map(run, share))), spans_of(count, rows)))
+
+
+def suits_a_list(sizes: np.ndarray) -> bool:
+    """Whether no image is so large that the other threads should share it."""
+    pixels = sizes[:, 0] * sizes[:, 1]
+    share = pixels.sum() // (2 * worker_count())
+    return pixels.max() <= min(_CALL_PIXELS, max(_LARGE_PIXELS, share))
+
+
+def launch_list(
+    feature: Feature,
+    compiled: list[Any],
+    images: Sequence[np.ndarray],
+    sizes: np.ndarray,
+    pixel: np.dtype,
+) -> tuple[np.ndarray, bool]:
+    """The results of images of these `sizes`, end to end, and whether they are surely finite."""
+    plans = [Plan(step, sizes[:, 0], sizes[:, 1]) for step in feature.steps]
+    ends = np.cumulative_sum(plans[-1].layouts[:, assembly.OUT_SIZE], include_initial=True)
+    out = np.empty(ends[-1], feature.spec.out_type)
+    group = np.cumsum(plans[0].layouts[:, assembly.IMAGE_SIZE]) // (4 * _BLOCK_PIXELS)
+    cuts = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(images)]
+
+    def run(span: slice) -> bool:
+        pixels = np.concatenate([image.ravel() for image in images[span]], dtype=pixel)
+        result = out[ends[span.start] : ends[span.stop]]
+        return _whole_images(compiled, _selected(plans, span), 1, pixels, result)
+
+    spans = [slice(*pair) for pair in itertools.pairwise(cuts)]
+    return out, all(share_out(lambda share: all(list(map(run, share))), spans))
+
+
+def _packed(images: np.ndarray) -> np.ndarray:
+    return images if images.flags.c_contiguous and images.flags.aligned else images.copy()
+
+
+def _calls_for(pixels: int) -> int:
+    """As many for each worker, and none of them long."""
+    return worker_count() * -(-pixels // (worker_count() * _CALL_PIXELS))
+
+
+def _whole_images(
+    compiled: list[Any], steps: list[_Selected], count: int, pixels: np.ndarray, out: np.ndarray
+) -> bool:
+    """Take `count` images of each selected size through every step, on this thread."""
+    finite = True
+    for function, step in zip(compiled, steps, strict=True):
+        result = out if step is steps[-1] else np.empty(pixels.size, out.dtype)
+        buffers, _kept = allocate(step.plan.buffer_bytes + step.plan.scratch_bytes)
+        memory = address_of(pixels), address_of(result), buffers, buffers + step.plan.buffer_bytes
+        finite &= bool(function(count, 0, ALL_TILES, *memory, step.address))
+        pixels = result
+    return finite
+
+
+def _by_tiles(
+    compiled: list[Any], steps: list[_Selected], image: np.ndarray, out: np.ndarray
+) -> None:
+    for function, step in zip(compiled, steps, strict=True):
+        result = out if step is steps[-1] else np.empty(image.size, out.dtype)
+        _share_tiles(function, step, image, result)
+        image = result
+
+
+def _share_tiles(function: Any, step: _Selected, image: np.ndarray, out: np.ndarray) -> None:
+    buffers, _kept = allocate(step.plan.buffer_bytes)
+
+    def run(share: Iterable[range]) -> None:
+        scratch, _kept = allocate(step.plan.scratch_bytes)
+        memory = address_of(image), address_of(out), buffers, scratch
+        for tiles in share:
+            function(1, tiles.start, tiles.stop, *memory, step.address)
+
+    for tiles in assembly.pass_ranges(step.plan.layouts[0]):
+        spans = spans_of(len(tiles), -(-len(tiles) // _calls_for(image.size)))
+        share_out(run, [tiles[span] for span in spans])

@@ -1,18 +1,25 @@
-"""Moments about the centroid as a fused kernel. Deskewing starts with the same stages."""
+"""Moments about the centroid as a fused kernel. Deskewing starts with the same passes."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float64, int32, sqrt
 
-from accel.backends import Buffer as B
-from accel.backends import Kernel, Ops
-from accel.backends.kernels import Stage
+from accel.backends.kernels import Buffer as B
+from accel.backends.kernels import Kernel, Length, Pass, Target, Tiling
+
+MASS, ROW, COLUMN = range(3)  # the places in `centre`
+# Where Hu's invariants find the moments 20, 11, 02, 30, 21, 12 and 03, among those of order 3.
+HU_PLACES = _20, _11, _02, _30, _21, _12, _03 = 8, 5, 2, 12, 9, 6, 3
 
 
 class MomentSpec(NamedTuple):
-    size: tuple[int, int]
     order: int
     kind: str
+    out_type: np.dtype
+
+    def out_shape(self, height: Length, width: Length) -> tuple[int, ...]:
+        return (7,) if self.kind == "hu" else (self.order + 1, self.order + 1)
 
 
 def hu_invariants(n20: Any, n11: Any, n02: Any, n30: Any, n21: Any, n12: Any, n03: Any) -> Any:
@@ -36,148 +43,178 @@ def hu_invariants(n20: Any, n11: Any, n02: Any, n30: Any, n21: Any, n12: Any, n0
     )
 
 
-def centroid_stages(
-    size: tuple[int, int], order: int, raw: bool = False
-) -> tuple[list[Stage], int]:
-    """Stages that leave central moments in `work`, and the room that they take.
+def centroid_kernel(target: Target, order: int, raw: bool = False) -> Kernel:
+    """The start of a kernel, which leaves the buffers `centre` and `moments`.
 
-    `work[0:3]` is the mass and the centroid's row and column. The moment (p, q) follows at
-    `3 + p * (order + 1) + q`; where `p + q > order` it is zero. With `raw`, all are kept, and are
-    about the origin.
+    The moment (p, q) is at `p * (order + 1) + q`; where `p + q > order` it is zero. With `raw`,
+    all are kept, and are about the origin.
     """
-    (height, width), side, real = size, order + 1, np.float64
-    sums_at = 3 + side * side  # one row of column sums for each power of the row
-    room = sums_at + max(side, 2) * width
+    lanes, side = min(target.lanes, 32), order + 1
+    powers = max(side, 2)
+    widest = max(4, target.tile_bytes // (8 * max(powers, 8)) // (1 if lanes == 1 else 4))
+    highest = 2 * order if raw else order
 
-    # Four rows at a time share each update of the sums; any left over come singly.
-    banded = height // 4 * 4
-    lowest, highest = (0, 2 * order) if raw else (1, order)
+    def tiling(height: Length, width: Length) -> Tiling:
+        return Tiling.of(height, width, area=64 * widest, widest=widest)
 
-    # A lane owns whole columns, so the inner loops run along the rows of the image.
-    def sum_columns(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        for c in range(lane, width, lanes):
-            work[sums_at + c] = real(0)
-            work[sums_at + width + c] = real(0)
-        for r in range(0, banded, 4):
-            for c in range(lane, width, lanes):
-                last = real(image[(r + 3) * width + c])
-                two = last + real(image[(r + 2) * width + c])
-                three = two + real(image[(r + 1) * width + c])
-                four = three + real(image[r * width + c])
-                work[sums_at + c] += four
-                work[sums_at + width + c] += four * real(r) + (last + two + three)
-        for r in range(banded, height):
-            for c in range(lane, width, lanes):
-                value = real(image[r * width + c])
-                work[sums_at + c] += value
-                work[sums_at + width + c] += value * real(r)
+    # `sums` has a row of column sums for each power. A lane owns whole columns, so the inner loops
+    # run along the image's rows. Four rows at a time share each update; any left over come singly.
+    def sum_columns(
+        lane: int, top: int, left: int, rows: int, columns: int, width: int, image: B, sums: B
+    ) -> None:
+        for c in range(lane, columns, lanes):
+            sums[c] = float64(0)
+            sums[widest + c] = float64(0)
+        for r in range(top, top + rows - 3, 4):
+            at = r * width + left
+            for c in range(lane, columns, lanes):
+                last = float64(image[at + 3 * width + c])
+                two = last + float64(image[at + 2 * width + c])
+                three = two + float64(image[at + width + c])
+                four = three + float64(image[at + c])
+                sums[c] += four
+                sums[widest + c] += four * float64(r) + (last + two + three)
+        for r in range(top + rows // 4 * 4, top + rows):
+            for c in range(lane, columns, lanes):
+                value = float64(image[r * width + left + c])
+                sums[c] += value
+                sums[widest + c] += value * float64(r)
 
-    def at_origin(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        for k in range(lane, 3, lanes):
-            work[k] = real(k == 0)
-
-    def locate(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+    def sum_tile(lane: int, tile: int, left: int, columns: int, sums: B, tile_centres: B) -> None:
         if lane == 0:
-            mass = real(0)
-            row = real(0)
-            column = real(0)
-            for c in range(width):
-                mass += work[sums_at + c]
-                row += work[sums_at + width + c]
-                column += work[sums_at + c] * real(c)
-            work[0] = mass
-            work[1] = row / mass if mass != real(0) else real(0)
-            work[2] = column / mass if mass != real(0) else real(0)
+            mass = float64(0)
+            row = float64(0)
+            column = float64(0)
+            for c in range(columns):
+                mass += sums[c]
+                row += sums[widest + c]
+                column += sums[c] * float64(int32(left + c))
+            tile_centres[3 * tile + MASS] = mass
+            tile_centres[3 * tile + ROW] = row
+            tile_centres[3 * tile + COLUMN] = column
 
-    def sum_powers(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
-        centre = work[1]
-        for p in range(lowest, side):
-            for c in range(lane, width, lanes):
-                work[sums_at + p * width + c] = real(0)
-        for r in range(0, banded, 4):
-            offset = real(r) - centre
-            for c in range(lane, width, lanes):
-                one = real(image[r * width + c])
-                two = real(image[(r + 1) * width + c])
-                three = real(image[(r + 2) * width + c])
-                four = real(image[(r + 3) * width + c])
+    def locate(lane: int, tiles: int, tile_centres: B, centre: B) -> None:
+        if lane == 0:
+            mass = float64(0)
+            row = float64(0)
+            column = float64(0)
+            for tile in range(tiles):
+                mass += tile_centres[3 * tile + MASS]
+                row += tile_centres[3 * tile + ROW]
+                column += tile_centres[3 * tile + COLUMN]
+            centre[MASS] = mass
+            centre[ROW] = row / mass if mass != float64(0) else float64(0)
+            centre[COLUMN] = column / mass if mass != float64(0) else float64(0)
+
+    def sum_powers(
+        lane: int, top: int, left: int, rows: int, columns: int, width: int,
+        image: B, centre: B, sums: B,
+    ) -> None:  # fmt: skip
+        origin = float64(0)
+        if not raw:
+            origin = centre[ROW]
+        for c in range(lane, columns, lanes):
+            for p in range(side):
+                sums[p * widest + c] = float64(0)
+        for r in range(top, top + rows - 3, 4):
+            at, offset = r * width + left, float64(r) - origin
+            for c in range(lane, columns, lanes):
+                one = float64(image[at + c])
+                two = float64(image[at + width + c])
+                three = float64(image[at + 2 * width + c])
+                four = float64(image[at + 3 * width + c])
                 for p in range(side):
-                    if p >= lowest:
-                        work[sums_at + p * width + c] += (one + two) + (three + four)
+                    sums[p * widest + c] += (one + two) + (three + four)
                     one *= offset
-                    two *= offset + real(1)
-                    three *= offset + real(2)
-                    four *= offset + real(3)
-        for r in range(banded, height):
-            for c in range(lane, width, lanes):
-                one = real(image[r * width + c])
+                    two *= offset + float64(1)
+                    three *= offset + float64(2)
+                    four *= offset + float64(3)
+        for r in range(top + rows // 4 * 4, top + rows):
+            for c in range(lane, columns, lanes):
+                one = float64(image[r * width + left + c])
                 for p in range(side):
-                    if p >= lowest:
-                        work[sums_at + p * width + c] += one
-                    one *= real(r) - centre
+                    sums[p * widest + c] += one
+                    one *= float64(r) - origin
 
-    def combine(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+    def combine(
+        lane: int, tile: int, left: int, columns: int, centre: B, sums: B, tile_moments: B
+    ) -> None:
         # Each lane takes one power of the row, and raises its sums a power of the column at a time.
+        origin = float64(0)
+        if not raw:
+            origin = centre[COLUMN]
         for p in range(lane, side, lanes):
             for q in range(side):
-                total = real(0)
-                if (p + q <= highest) & (work[0] != real(0)):
-                    centre = work[2]
-                    for c in range(width):
-                        value = work[sums_at + p * width + c]
+                total = float64(0)
+                if p + q <= highest:
+                    for c in range(columns):
+                        value = sums[p * widest + c]
                         total += value
-                        work[sums_at + p * width + c] = value * (real(c) - centre)
-                work[3 + p * side + q] = total
+                        sums[p * widest + c] = value * (float64(int32(left + c)) - origin)
+                tile_moments[(tile * side + p) * side + q] = total
 
-    return [*([at_origin] if raw else [sum_columns, locate]), sum_powers, combine], room
-
-
-def moments_kernel(ops: Ops, spec: MomentSpec) -> Kernel:
-    sqrt, real, side, invariants = ops.sqrt, np.float64, spec.order + 1, ops.function(hu_invariants)
-    order, normalised = spec.order, spec.kind == "normalized"
-    stages, room = centroid_stages(spec.size, spec.order, spec.kind == "raw")
-
-    def write(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+    def gather(lane: int, tiles: int, tile_moments: B, centre: B, moments: B) -> None:
         for k in range(lane, side * side, lanes):
-            value = work[3 + k]
+            moments[k] = float64(0)
+        weighs = True
+        if not raw:
+            weighs = centre[MASS] != float64(0)
+        if weighs:
+            for tile in range(tiles):
+                for k in range(lane, side * side, lanes):
+                    moments[k] += tile_moments[tile * side * side + k]
+
+    centring = [Pass([sum_columns, sum_tile], tiling), Pass([locate])]
+    return Kernel(
+        passes=[*centring * (not raw), Pass([sum_powers, combine], tiling), Pass([gather])],
+        lanes=lanes,
+        out=(float64, lambda *size: side * side),
+        scratch={"sums": (float64, powers * widest)},
+        buffers={
+            "tile_centres": (float64, lambda *size: 3 * tiling(*size).tiles),
+            "tile_moments": (float64, lambda *size: side * side * tiling(*size).tiles),
+            "centre": (float64, lambda *size: 3),
+            "moments": (float64, lambda *size: side * side),
+        },
+    )
+
+
+def moments_kernel(target: Target, spec: MomentSpec) -> Kernel:
+    order, side, normalised = spec.order, spec.order + 1, spec.kind == "normalized"
+    kernel = centroid_kernel(target, order, spec.kind == "raw")
+    lanes = kernel.lanes
+
+    def write(lane: int, moments: B, centre: B, out: B) -> None:
+        for k in range(lane, side * side, lanes):
+            value = moments[k]
             if normalised:
                 degree = k // side + k % side
-                if (degree < 2) | (degree > order) | (work[0] == real(0)):
-                    value = real(0)
+                if (degree < 2) | (degree > order) | (centre[MASS] == float64(0)):
+                    value = float64(0)
                 else:
                     for _ in range(degree // 2 + 1):
-                        value /= work[0]
+                        value /= centre[MASS]
                     if degree % 2 == 1:
-                        value /= sqrt(work[0])
+                        value /= sqrt(centre[MASS])
             out[k] = value
 
-    def write_hu(lane: int, lanes: int, image: B, out: B, work: B, index: B, table: B) -> None:
+    def write_hu(lane: int, moments: B, centre: B, out: B) -> None:
         if lane == 0:
-            mass = work[0] if work[0] != real(0) else real(1)
-            second = real(1) / (mass * mass)
+            mass = centre[MASS] if centre[MASS] != float64(0) else float64(1)
+            second = float64(1) / (mass * mass)
             third = second / sqrt(mass)
-            h1, h2, h3, h4, h5, h6, h7 = invariants(
-                work[11] * second,
-                work[8] * second,
-                work[5] * second,
-                work[15] * third,
-                work[12] * third,
-                work[9] * third,
-                work[6] * third,
+            out[0], out[1], out[2], out[3], out[4], out[5], out[6] = hu_invariants(
+                moments[_20] * second,
+                moments[_11] * second,
+                moments[_02] * second,
+                moments[_30] * third,
+                moments[_21] * third,
+                moments[_12] * third,
+                moments[_03] * third,
             )
-            out[0] = h1
-            out[1] = h2
-            out[2] = h3
-            out[3] = h4
-            out[4] = h5
-            out[5] = h6
-            out[6] = h7
 
-    return Kernel(
-        stages=[*stages, write_hu if spec.kind == "hu" else write],
-        out_shape=(7 if spec.kind == "hu" else side * side,),
-        out_type=np.dtype(real),
-        work_type=np.dtype(real),
-        work_size=room,
-        lanes=32,
+    *earlier, last = kernel.passes
+    return kernel._replace(
+        passes=[*earlier, Pass([*last.stages, write_hu if spec.kind == "hu" else write])],
+        out=(spec.out_type, lambda *size: 7 if spec.kind == "hu" else side * side),
     )

@@ -14,6 +14,8 @@ from types import ModuleType, SimpleNamespace
 import array_api_compat.numpy as standard
 import numpy as np
 
+from accel.backends import kernels
+
 ABSENT_NAMES = {"vecdot", "unstack", "vector_norm", "matrix_norm", "svdvals"}
 ABSENT_KEYWORDS = {"device", "correction", "stable", "descending", "upper", "where", "initial"}
 PRODUCTS = {np.matmul, np.dot, operator.matmul}
@@ -27,7 +29,7 @@ class _State(threading.local):
 
 
 state = _State()
-log = SimpleNamespace(launches=[], graphs=0, pinned=0)
+log = SimpleNamespace(launches=[], streams=[], graphs=0, pinned=0)
 card = SimpleNamespace(free=1 << 30, limit=0, used=0, compute_type=1)
 
 
@@ -176,9 +178,21 @@ def _checked(function, absent=ABSENT_KEYWORDS):
     return run
 
 
+class Foreign:
+    """Another library's array on the "device"."""
+
+    def __init__(self, host):
+        self.host = host
+
+    def __dlpack_device__(self):
+        return 2, 1
+
+
 def asarray(x, dtype=None, *, device=None, copy=None):
     if isinstance(x, ndarray):
         return x.astype(dtype or x.dtype, copy=bool(copy))
+    if isinstance(x, Foreign):
+        return ndarray(x.host)
     if capturing() is not None:
         raise RuntimeError("a copy from the host is not allowed during stream capture")
     return ndarray(np.array(x, dtype))
@@ -202,6 +216,13 @@ class Device:
 class Stream:
     def __init__(self, non_blocking=False):
         self.non_blocking, self.captured, self.earlier = non_blocking, None, []
+
+    @classmethod
+    def from_external(cls, owner):
+        stream = cls()
+        version, stream.ptr = owner.__cuda_stream__()
+        assert version == 0
+        return stream
 
     def __enter__(self):
         self.earlier.append(state.stream)
@@ -234,9 +255,12 @@ def using_allocator(allocator):
 
 def launch(entry, grid, block, arguments):
     """One Python thread for each CUDA thread, a block at a time."""
-    (blocks,), (threads,) = grid, block
-    assert 0 < threads <= 1024 and all(x.flags.c_contiguous for x in arguments)
-    log.launches.append((blocks, threads))
+    (threads,) = block
+    assert 0 < grid[0] < 2**31 and 0 < grid[1] < 2**16
+    assert 0 < threads <= 1024
+    assert all(type(x) is np.int32 or x.flags.c_contiguous for x in arguments)
+    log.launches.append(grid)
+    log.streams.append(state.stream)
     arguments, errors = unwrapped(arguments), []
 
     def run(lane):
@@ -248,9 +272,9 @@ def launch(entry, grid, block, arguments):
             errors.append(error)
             lane.barrier.abort()
 
-    for k in range(blocks):
-        shared = {"block": k, "barrier": threading.Barrier(threads), "memory": {}}
-        lanes = [SimpleNamespace(thread=j, taken=0, **shared) for j in range(threads)]
+    for k in reversed(list(np.ndindex(grid))):
+        shared = {"block": k, "grid": grid, "barrier": threading.Barrier(threads), "memory": {}}
+        lanes = [SimpleNamespace(thread=(j,), taken=0, **shared) for j in range(threads)]
         workers = [threading.Thread(target=run, args=(lane,)) for lane in lanes]
         for act in (threading.Thread.start, threading.Thread.join):
             for worker in workers:
@@ -261,7 +285,7 @@ def launch(entry, grid, block, arguments):
 
 def shared_memory(dtype, size):
     state.lane.taken += 1
-    memory = state.lane.memory.setdefault(state.lane.taken, np.full(size, 10**9, dtype))
+    memory = state.lane.memory.setdefault(state.lane.taken, np.full(size, 10**9).astype(dtype))
     assert sum(x.nbytes for x in list(state.lane.memory.values())) <= 48 << 10
     return memory
 
@@ -272,7 +296,19 @@ class _Index:
 
     @property
     def x(self):
-        return getattr(state.lane, self.name)
+        return getattr(state.lane, self.name)[0]
+
+    @property
+    def y(self):
+        return getattr(state.lane, self.name)[1]
+
+
+def atomic(function, lock=threading.Lock()):  # noqa: B008
+    def run(*arguments):
+        with lock:
+            return function(*arguments)
+
+    return run
 
 
 def empty_pinned(shape, dtype):
@@ -303,6 +339,7 @@ def modules():
     )
     cuda = SimpleNamespace(
         Device=Device,
+        get_device_id=lambda: state.device,
         Stream=Stream,
         runtime=runtime,
         get_current_stream=lambda: state.stream or default,
@@ -320,6 +357,9 @@ def modules():
         shared_memory=shared_memory,
         threadIdx=_Index("thread"),
         blockIdx=_Index("block"),
+        gridDim=_Index("grid"),
+        atomic_add=atomic(kernels.atomic_add),
+        atomic_cas=atomic(kernels.compare_and_swap),
     )
     cupy = _module(
         "cupy",

@@ -52,7 +52,7 @@ def test_names_and_keywords():
     assert {root for root, *_ in found} == set(roots)
     assert {"replay.py", "cuda.py", "network.py", "_hog.py"} <= {file for *_, file in found}
     for root, attributes, keywords, file in found:
-        if attributes[0] in ("threadIdx", "blockIdx"):
+        if attributes[0] in ("threadIdx", "blockIdx", "gridDim"):
             continue  # these exist only while compiling, which another test does
         target = reduce(getattr, attributes, roots[root])
         for keyword in keywords:

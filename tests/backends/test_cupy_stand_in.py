@@ -1,6 +1,8 @@
 """The CuPy backend's Python, run on the host against a stand-in. These are not GPU tests."""
 
 import sys
+from importlib import import_module
+from types import SimpleNamespace
 from unittest import mock
 
 import array_api_compat
@@ -11,8 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import accel
 from accel import features, models
 from accel.backends import selection
+from accel.backends.kernels import Feature, Target
 from accel.digits import DigitClassifier
 from tests.backends import stand_in
+from tests.backends.test_kernels import asked_by
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged")
 RNG = np.random.default_rng(0)
@@ -43,6 +47,8 @@ def cupy():
         for package in (accel.backends, accel.backends.kernels):
             for name in [name for name in vars(package) if "cupy" in name or "cuda" in name]:
                 delattr(package, name)
+        # Each lane is a Python thread, so they are few; and tiles are small, so they are many.
+        import_module("accel.backends.kernels.cuda").TARGET = Target(lanes=2, tile_bytes=64)
         yield modules["cupy"]
     affected()
     sys.modules.update(real)
@@ -152,6 +158,36 @@ def test_features(compare, monkeypatch, name, kernels):
     assert bool(stand_in.log.launches) == (kernels == "1")
 
 
+@pytest.mark.parametrize("name", FEATURES)
+def test_many_images_take_turns_in_a_few_blocks(cupy, monkeypatch, name):
+    monkeypatch.setattr(sys.modules["accel.backends.kernels.cuda"], "_BLOCKS", 2)
+    images = np.concatenate([IMAGES, IMAGES[:, ::-1], IMAGES[:1] // 2])
+    stand_in.log.launches.clear()
+    found = FEATURES[name](cupy.asarray(images)).get()
+    assert_allclose(found, FEATURES[name](images), atol=1e-4, rtol=1e-5)
+    assert set(stand_in.log.launches) == {(2, 1)}
+
+
+def test_one_image_is_shared_among_blocks(cupy):
+    image = np.tile(IMAGES[0], (2, 2))
+    stand_in.log.launches.clear()
+    found = FEATURES["hog"](cupy.asarray(image)).get()
+    assert_allclose(found, FEATURES["hog"](image), atol=1e-6)
+    assert stand_in.log.launches == [(1, 16), (1, 8)]  # tiles of cells, then tiles of blocks
+
+
+def test_jaxs_callback_launches_on_its_stream(cupy):
+    pytest.importorskip("jax")
+    from accel.backends.jax_backend.callback import _launch
+
+    step, _, expected = asked_by(features.deskew, IMAGES[0])
+    feature, out = Feature(None, step.options, 0, (step,)), np.empty((1, 2, 6, 7), "float32")
+    arrays = stand_in.Foreign(out), stand_in.Foreign(IMAGES[None])
+    _launch(feature, (6, 7), SimpleNamespace(stream=77), *arrays)
+    assert_allclose(out[0, 0].ravel(), expected, atol=1e-4)
+    assert stand_in.log.streams[-1].ptr == 77
+
+
 def test_regions(compare):
     names = [
         "label",
@@ -180,7 +216,7 @@ def test_a_memory_limit_shortens_blocks_and_launches(cupy, monkeypatch):
         assert_allclose(
             models.LinearRegression().fit(np.tile(X, (5, 1)), np.tile(X[:, 0], 5)).r2_, 1
         )
-    assert stand_in.log.launches == [(2, 32)] * 3
+    assert max(images for images, _ in stand_in.log.launches) == 2
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_callers_float32_jax_arrays_get_float32_back():
 
 def test_a_jitted_feature_calls_the_kernel():
     if jax.default_backend() != "cpu":
-        pytest.skip("on a GPU, JAX takes the array form")
+        pytest.skip("on a GPU, that depends on CuPy")
     text = jax.jit(raw_moments).lower(jnp.ones((2, 4, 4))).as_text()
     assert ("callback" in text, "dot_general" in text) == (True, False)
 
