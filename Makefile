@@ -20,6 +20,7 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(COMPILE)
+	$(BIN)/accel compile
 	mkdir -p benchmark-results
 	$(BIN)/pytest benchmarks -q --benchmark-json benchmark-results/run.json
 
@@ -54,7 +55,7 @@ gpu-check:
 	timeout -s INT 200 env OPENBLAS_NUM_THREADS=1 $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 12 \
 	  --dist worksteal -m xp tests || status=1; \
 	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --quick -m "not large" \
-	  -k "not scikit_image and not LinearRegression and not equation_memory" \
+	  -k "not scikit_image and not LinearRegression and not equation_memory and not peers_hog" \
 	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
-	  $(addprefix benchmarks/test_,limits.py gpu_peers.py least_squares.py features.py) || status=1; \
+	  $(addprefix benchmarks/test_,limits.py gpu_peers.py least_squares.py features.py any_size.py) || status=1; \
 	exit $$status

@@ -25,11 +25,12 @@ PLACES = [
     Place("jax-cuda", "jax-cuda", resident=True),
     Place("torch-cuda", "torch-cuda", resident=True),
 ]
-# For the features: each CPU library on its own arrays, and without the fused kernels.
+# For the features: each CPU library on its own arrays, and each library without the fused kernels.
 KERNEL_PLACES = [
     Place("jax arrays", "jax", resident=True),
     Place("tensors", "torch", resident=True),
     *(Place(f"{name}, kernels off", name, kernels="0") for name in ("numpy", "jax", "torch")),
+    *(Place(f"{x}, kernels off", x, True, "0") for x in ("cupy", "jax-cuda", "torch-cuda")),
 ]
 WARM_SECONDS = 0.4
 
@@ -87,6 +88,12 @@ def _time(request, workload, name, run, *, is_peer, on_gpu, scale=1.0):
         benchmark.extra_info.update(row, first=first * scale, warm=warm * scale)
         _results.append(benchmark.extra_info)
     return result
+
+
+@pytest.fixture(autouse=True)
+def _compile_before_timing(monkeypatch):
+    """A kernel is compiled in the call that earns it, and not beside a later measurement."""
+    monkeypatch.setattr("accel.backends.kernels.cache._in_background", lambda work: work())
 
 
 @pytest.fixture
