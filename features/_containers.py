@@ -11,7 +11,7 @@ from accel._errors import InputError
 from accel.backends import Array, computing, is_dask, on_host
 from accel.backends.dask.arrays import map_lazily
 from accel.features._batch import Batch
-from accel.features._lists import ImageList, is_image_list
+from accel.features._lists import ImageList, is_image_list, one_of_each_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +22,8 @@ def batch_of(
 ) -> Iterator[Batch | ImageList]:
     """Enter the backend for these images, and check them."""
     if is_image_list(images, channel_axis):
-        placed = {f"image {k}": image for k, image in enumerate(images) if not on_host(image)}
+        anywhere = not all(map(on_host, one_of_each_type(images)))
+        placed = {f"image {k}": image for k, image in enumerate(images)} if anywhere else {}
         with computing(**placed, out=out) as backend:
             yield ImageList(backend, images, channel_axis)
     else:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,23 +20,29 @@ def is_image_list(images: Any, channel_axis: int | None) -> bool:
     return isinstance(images, list | tuple) and {getattr(x, "ndim", 0) for x in images} == {axes}
 
 
+def one_of_each_type(images: Sequence[Array]) -> Iterable[Array]:
+    return dict(zip(map(type, images), images, strict=True)).values()
+
+
 class ImageList:
     """What `Batch` is for a stack. The list counts as the first axis for `channel_axis`."""
 
     def __init__(self, backend: Backend, images: Sequence[Array], channel_axis: int | None) -> None:
         self.backend, self.channel_axis = backend, channel_axis and -1
-        self.on_host = all(map(on_host, images))
-        self.images = [host_array(x) if self.on_host else backend.asarray(x) for x in images]
+        self.on_host = all(map(on_host, one_of_each_type(images)))
+        self.images = list(map(np.asarray if self.on_host else backend.asarray, images))
         if channel_axis is not None:
             axis = bounded_integer("channel_axis", channel_axis, -4, 3) % 4
             if axis == 0:
                 raise InputError("channel_axis 0 is the list itself; for channels first, pass 1")
             if axis != 3:
                 self.images = [namespace_of(x).moveaxis(x, axis - 1, -1) for x in self.images]
-        examples = {x.dtype: x for x in self.images}.values()
+        examples: Any = {x.dtype: x for x in self.images}.values()
+        examples = map(host_array, examples) if self.on_host else examples
         self.dtype = np.result_type(*(pixel_type(backend, x) for x in examples))
         self.float_type = float_type(self.dtype)
-        self.shapes = np.array([x.shape for x in self.images])
+        self.shapes = np.array([side for x in self.images for side in x.shape])
+        self.shapes = self.shapes.reshape(len(images), -1)
         self.channels = 1 if channel_axis is None else int(self.shapes[0, 2])
         if len(odd := np.flatnonzero(self.shapes[:, 2:] != self.channels)):
             raise InputError(

@@ -47,7 +47,7 @@ class Native:
     def poll(self, wait: bool) -> Callable[..., int] | None:
         """The function. If it is not there, compile it: now, or for a later call."""
         if self._outcome is None and wait:
-            self.compile()
+            self.compile(awaited=True)
         elif self._outcome is None and self._asked_in != os.getpid():
             self._asked_in = os.getpid()
             _in_background(self.compile)
@@ -58,9 +58,9 @@ class Native:
             warn(RuntimeWarning, f"the slower array form will serve: {self._outcome}")
         return self.function
 
-    def compile(self) -> None:
+    def compile(self, awaited: bool = False) -> None:
         try:
-            self._outcome = compiled(self.request)
+            self._outcome = compiled(self.request, awaited)
         except BackendError as error:
             self._outcome = error
 
@@ -120,7 +120,7 @@ def read(request: bytes) -> bytes | None:
         return None
 
 
-def compiled(request: bytes) -> bytes:
+def compiled(request: bytes, awaited: bool) -> bytes:
     """The machine code, from a process that also stores it if it can."""
     import subprocess
 
@@ -128,13 +128,13 @@ def compiled(request: bytes) -> bytes:
         raise BackendError("this program has no Python with which to compile a kernel")
     search = os.pathsep.join(map(str, sys.path))
     try:
-        # In a session of its own, it outlasts Ctrl-C and holds open no pipe of the caller's.
+        # In a group of its own, it outlasts Ctrl-C and holds open no pipe of the caller's.
         done = subprocess.run(
             [sys.executable, "-P", "-m", "accel.backends.kernels.compiler"],
-            input=marshal.dumps(request),
+            input=marshal.dumps((request, awaited)),
             capture_output=True,
             env=os.environ | {"PYTHONPATH": search, "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
+            process_group=0,
         )
     except OSError as error:
         raise BackendError(f"the kernel compiler did not start ({error})") from error

@@ -4,6 +4,7 @@ Numba turns the Python into LLVM's language. That is optimised only once it is w
 quicker than optimising each function and then the whole, and lets LLVM see every constant.
 """
 
+import gc
 import marshal
 import math
 import os
@@ -21,12 +22,16 @@ from accel.backends.kernels import cache as store
 from accel.backends.kernels.assembly import rebound
 
 _LOCK_SECONDS = 120
+_NICENESS = 10  # a tenth of a busy core, and the whole of an idle one
 # NaN and infinity keep their meaning.
 _REORDERING = {"reassoc", "nsz", "contract"}
 
 
 def main() -> None:
-    request = marshal.load(sys.stdin.buffer)
+    gc.disable()  # this process is too short to need it
+    request, awaited = marshal.load(sys.stdin.buffer)
+    if not awaited and hasattr(os, "nice"):
+        os.nice(_NICENESS)
     path = store.path_of(request)
     with ExitStack() as stack:
         with suppress(OSError):  # no folder to write in

@@ -99,11 +99,13 @@ def launch_list(
     plans = [Plan(step, sizes[:, 0], sizes[:, 1]) for step in feature.steps]
     ends = np.cumulative_sum(plans[-1].layouts[:, assembly.OUT_SIZE], include_initial=True)
     out = np.empty(ends[-1], feature.spec.out_type)
-    group = np.cumsum(plans[0].layouts[:, assembly.IMAGE_SIZE]) // (4 * _BLOCK_PIXELS)
+    group = np.cumsum(plans[0].layouts[:, assembly.IMAGE_SIZE]) // (8 * _BLOCK_PIXELS)
     cuts = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(images)]
 
     def run(span: slice) -> bool:
-        pixels = np.concatenate([image.ravel() for image in images[span]], dtype=pixel)
+        # Unlike `concatenate`, this does not hand over Python's lock for every image.
+        joined = b"".join([np.ascontiguousarray(image, pixel).data for image in images[span]])
+        pixels = np.frombuffer(joined, pixel)
         result = out[ends[span.start] : ends[span.stop]]
         return _whole_images(compiled, _selected(plans, span), 1, pixels, result)
 

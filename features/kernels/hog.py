@@ -46,6 +46,9 @@ def _voting(target: Target, lanes: int, spec: HogSpec) -> tuple[Pass, dict[str, 
     (cell_height, cell_width), cell_area = spec.cell, math.prod(spec.cell)
     take_root, squared = spec.sqrt, spec.norm.startswith("L2")
     settles, near = spec.settles_ties, real(NEAR_TIE)
+    # The edges past 90° mirror the others, but for ties. No gradient lies on a whole degree, other
+    # than a multiple of 45, which an odd number of bins avoids.
+    mirrored = settles or (bins % 2 == 1 and 180 % bins == 0)
     pixel_bytes = 2 * channels * np.dtype(slope).itemsize + spec.work_type.itemsize + 4
     most = max(2, target.tile_bytes // (cell_area * pixel_bytes + bins * spec.work_type.itemsize))
 
@@ -118,16 +121,17 @@ def _voting(target: Target, lanes: int, spec: HogSpec) -> tuple[Pass, dict[str, 
                 energy = other if (stronger | (other != other)) else energy
             length = sqrt(energy)
             passed = int32(0)
-            if settles:
+            if mirrored:
                 # float32 is twice as quick, and whatever it could get wrong is left to `settle`.
-                # The edges past 90° are the mirror image of the others.
                 flat, steep = float32(abs(gx)), float32(abs(gy))
                 nearest = steep  # the distance to the nearest edge, the level one included
                 for k in range(bins // 2):
                     passed = int32(k + 1) if steep * edges[k] >= flat else passed
-                    nearest = min(nearest, abs(steep * edges[k] - flat))
+                    if settles:
+                        nearest = min(nearest, abs(steep * edges[k] - flat))
                 passed = int32(bins - 1 - passed) if (gx < real(0)) != (gy < real(0)) else passed
-                tied |= (nearest <= _NEAR_EDGE * float32(length) + _TINY) & (gy != real(0))
+                if settles:
+                    tied |= (nearest <= _NEAR_EDGE * float32(length) + _TINY) & (gy != real(0))
             else:
                 cotangent = float32(gx / gy)
                 for k in range(bins - 1):
