@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -15,6 +17,7 @@ from accel.backends.numpy_backend import NUMPY
 
 NAMES = ("numpy", "cupy", "jax", "torch", "auto")
 _EXTRAS = {"cupy": "'cuda12' or 'cuda13'", "jax": "'jax' or 'jax-cuda'", "torch": "'torch'"}
+_JAX_CACHE = "JAX_COMPILATION_CACHE_DIR"
 _override: ContextVar[Backend | None] = ContextVar("accel_backend", default=None)
 
 
@@ -93,3 +96,19 @@ def survey() -> list[dict[str, Any]]:
             row |= {"available": False, "detail": str(error)}
         rows.append(row)
     return rows
+
+
+def keep_compiled_programs(name: str) -> None:
+    """Let JAX keep on disk what it compiles, which is half the time of a command. This changes
+    JAX's settings, so it is only for a process of accel's own, and yields to any that are made."""
+    if name not in ("jax", "auto") or "jax" in sys.modules or _JAX_CACHE in os.environ:
+        return
+    from zlib import crc32
+
+    from accel.backends.kernels.cache import folder, processor
+
+    os.environ[_JAX_CACHE] = str(folder() / f"jax-{crc32(repr(processor()).encode()):08x}")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(100 << 20))
+    # JAX then compiles as if there were no cache.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

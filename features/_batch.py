@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ class Needs(NamedTuple):
     """What a feature asks of an image, for the messages that refuse one."""
 
     size: tuple[int, int] = (1, 1)  # at least
-    because: str = ""  # the options that need that size
+    because: Mapping[str, Any] = {}  # the options that need that size
     negative: Callable[[np.ndarray], str | None] | None = None  # why such pixels have no result
 
 
@@ -87,15 +87,18 @@ class Batch(NamedTuple):
         surely_finite = finite or self.dtype.kind in "bu"
         if not surely_finite and on_host(result) and not all_finite(result):
             self._refuse_spoiled(result, needs.negative)
-        return namespace_of(result).reshape(result, shape) if out is None else out
+        if out is not None:
+            return out
+        return result.reshape(shape) if on_host(result) else self.backend.xp.reshape(result, shape)
 
     def _check_size(self, needs: Needs) -> None:
         (height, width), (rows, columns) = self.size, needs.size
         if height < rows or width < columns:
             grey = self.images.ndim == 3
             hint = " (for colour images, pass channel_axis=-1)" * (width <= 4 and grey)
+            options = " and ".join(f"{name}={value}" for name, value in needs.because.items())
             raise InputError(
-                f"images are {height} x {width} pixels{hint}; {needs.because} need at least "
+                f"images are {height} x {width} pixels{hint}; {options} need at least "
                 f"{rows} x {columns}"
             )
 

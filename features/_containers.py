@@ -1,8 +1,7 @@
 """The forms in which images come: one array, a list of them, or a Dask array."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,19 +15,26 @@ from accel.features._lists import ImageList, is_image_list, one_of_each_type
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@contextmanager
-def batch_of(
-    images: Any, out: Array | None = None, channel_axis: int | None = None
-) -> Iterator[Batch | ImageList]:
+class batch_of(computing):
     """Enter the backend for these images, and check them."""
-    if is_image_list(images, channel_axis):
-        anywhere = not all(map(on_host, one_of_each_type(images)))
-        placed = {f"image {k}": image for k, image in enumerate(images)} if anywhere else {}
-        with computing(**placed, out=out) as backend:
-            yield ImageList(backend, images, channel_axis)
-    else:
-        with computing(images=images, out=out) as backend:
-            yield Batch.of(backend, images, channel_axis)
+
+    def __init__(self, images: Any, out: Array | None = None, channel_axis: int | None = None):
+        self._given = images, channel_axis
+        self._kind: Any = Batch.of
+        placed = {"images": images}
+        if is_image_list(images, channel_axis):
+            self._kind = ImageList
+            if not all(map(on_host, one_of_each_type(images))):
+                placed = {f"image {k}": image for k, image in enumerate(images)}
+        super().__init__(**placed, out=out)
+
+    def __enter__(self) -> Batch | ImageList:  # type: ignore[override]
+        backend = super().__enter__()
+        try:
+            return self._kind(backend, *self._given)
+        except BaseException:
+            self.__exit__(None, None, None)
+            raise
 
 
 def lazy_on_dask(feature: Function) -> Function:

@@ -61,7 +61,7 @@ def hog(
         )
         needs = Needs(
             size=(cell[0] * block[0], cell[1] * block[1]),
-            because=f"pixels_per_cell={cell} and cells_per_block={block}",
+            because={"pixels_per_cell": cell, "cells_per_block": block},
             negative=_no_square_root if transform_sqrt else None,
         )
         steps = (Step(hog_kernel, spec),)

@@ -42,9 +42,10 @@ def backend_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def chosen_backend(backend: str | None, device: str | None) -> Any:
     """The context in which the options, and failing them the environment, choose the backend."""
-    from accel.backends import use_backend
+    from accel.backends.selection import keep_compiled_programs, use_backend
 
     name = backend or os.environ.get("ACCEL_BACKEND") or "numpy"
+    keep_compiled_programs(name)
     return use_backend(name, device or os.environ.get("ACCEL_DEVICE") or None)
 
 

@@ -28,18 +28,18 @@ class _Selected(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def demands(feature: Feature, pixel: np.dtype) -> list[Demand]:
-    """One for each step. Every step's result has the feature's type."""
-    types = [pixel] + [feature.spec.out_type] * (len(feature.steps) - 1)
-    return [
-        demand_for(program, step.factory, step.options, dtype)
-        for step, dtype in zip(feature.steps, types, strict=True)
-    ]
+def demands(steps: tuple[Step, ...], pixel: np.dtype) -> list[Demand]:
+    """One for each step, whose pixels are the results of the one before."""
+    found = []
+    for factory, options, _ in steps:
+        found.append(demand_for(program, factory, options, pixel))
+        pixel = np.dtype(kernel_of(factory, options).out[0])
+    return found
 
 
 def functions(feature: Feature, pixel: np.dtype, work: int) -> list[Any] | None:
     """Each step's machine code, or None while the array form should serve."""
-    found = [demand.function(work) for demand in demands(feature, pixel)]
+    found = [demand.function(work) for demand in demands(feature.steps, pixel)]
     return found if all(found) else None
 
 

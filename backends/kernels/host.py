@@ -27,14 +27,14 @@ def map_images(
     out: np.ndarray | None,
     array_form: Callable[[Feature, np.ndarray, np.ndarray | None], np.ndarray],
 ) -> Computed:
-    compiled, count = ready(feature, images), len(images)
-    rows = max(1, _WORK_PER_LOOK // (prod(images.shape[1:]) * feature.cost))
-    if compiled is None and (count <= rows or not takes(images.dtype)):
-        return Computed(array_form(feature, images, out))
-    if out is None:
-        out = np.empty(feature.flat_shape(images), feature.spec.out_type)
+    compiled, (count, results) = ready(feature, images), feature.flat_shape(images)
     if compiled is not None:
+        out = np.empty((count, results), feature.spec.out_type) if out is None else out
         return Computed(out, cpu.launch(feature, compiled, images, out))
+    rows = max(1, _WORK_PER_LOOK // (prod(images.shape[1:]) * feature.cost))
+    if count <= rows or not takes(images.dtype):
+        return Computed(array_form(feature, images, out))
+    out = np.empty((count, results), feature.spec.out_type) if out is None else out
     for start in range(0, count, rows):
         if compiled := ready(feature, images):
             cpu.launch(feature, compiled, images[start:], out[start:])

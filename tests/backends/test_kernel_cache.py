@@ -203,3 +203,17 @@ def test_accel_compile_asks_for_all_that_the_features_need(afresh, cli, monkeypa
     assert asked == compiled
     features.raw_moments(image, 5)
     assert len(asked - compiled) == 1
+
+
+def test_a_command_keeps_jaxs_programs_and_survives_their_damage(tmp_path):
+    pytest.importorskip("jax")
+    table = Path(accel.__file__).parents[1] / "examples" / "linear-2-inputs" / "data.csv"
+    command = [sys.executable, "-m", "accel", "fit", table, "--backend", "jax", "--device", "cpu"]
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True}
+    first = subprocess.run(command, check=True, **options)
+    kept = list(tmp_path.rglob("*-cache"))
+    assert kept
+    for file in kept:
+        file.write_bytes(file.read_bytes()[:50])
+    second = subprocess.run(command, check=True, **options)
+    assert (second.stdout, second.stderr) == (first.stdout, b"")
