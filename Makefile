@@ -43,7 +43,7 @@ $(BIN)/python:
 # For a GPU machine with no network: run this where there is one, and take `wheels/` along.
 wheels:
 	$(PYTHON) -m pip download --quiet --no-deps --dest wheels array-api-compat array-api-strict lazy-loader \
-	  filelock platformdirs
+	  filelock narwhals platformdirs
 
 # Uses the Python that it finds, with its CuPy, JAX, pytest and peers; installs nothing into it.
 GPU_BACKENDS ?= cupy jax-cuda torch-cuda

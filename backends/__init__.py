@@ -6,7 +6,14 @@ namespace, and never asks which library that is.
 
 from accel._errors import BackendError
 from accel.backends.base import Backend, BlockFunction
-from accel.backends.blocks import Batches, as_arguments, on_device, spans_of
+from accel.backends.blocks import (
+    Batches,
+    as_arguments,
+    batch_size,
+    on_device,
+    share_blocks,
+    spans_of,
+)
 from accel.backends.library import Array
 from accel.backends.placement import (
     asarray,
@@ -33,6 +40,7 @@ __all__ = [
     "as_arguments",
     "asarray",
     "backend_of",
+    "batch_size",
     "computing",
     "for_many_passes",
     "host_array",
@@ -43,6 +51,7 @@ __all__ = [
     "on_device",
     "on_host",
     "selected",
+    "share_blocks",
     "spans_of",
     "survey",
     "to_numpy",

@@ -225,6 +225,9 @@ class Backend(Library):
             return self.xp.empty(shape, dtype=self._native(dtype), device=self.device)
         return np.empty(shape, dtype)
 
+    def _batch_size(self, needed: int, current: int) -> int:
+        return needed if 8 * needed < 7 * current else current  # picking the rows costs a copy
+
     def _spans(self, count: int, rows: int) -> list[slice]:
         return spans_of(count, rows)
 

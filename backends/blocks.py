@@ -1,5 +1,6 @@
 """Cutting a batch into blocks of rows, and the constants that go with every block."""
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from accel.backends.library import Array, DTypeLike
@@ -38,3 +39,15 @@ def gpu_block_bytes(available: int) -> int:
     """The working memory of one block, on a GPU that has this much to give."""
     # A power of two, so that a little more or less free memory changes no sum's order.
     return min(2 << 30, 1 << max(available // 8, 1).bit_length() - 1)
+
+
+def share_blocks(
+    backend: "Backend", work: Callable[[Iterable[slice]], Any], count: int, *, row_bytes: int
+) -> None:
+    """Call `work` on runs of blocks of `count` rows, on as many threads as suit the backend."""
+    backend._share_out(work, backend._spans(count, backend._block_rows(row_bytes, 1, count)))
+
+
+def batch_size(backend: "Backend", needed: int, current: int) -> int:
+    """How many rows to go on with, when only some are still needed. A new size may compile anew."""
+    return backend._batch_size(needed, current)

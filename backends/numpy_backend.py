@@ -12,7 +12,7 @@ from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import Batches, spans_of
 from accel.backends.cores import blas_threads, worker_count
 from accel.backends.kernels import Computed, Feature, host
-from accel.backends.kernels.elementwise import update_in_place
+from accel.backends.kernels.elementwise import add_at, update_in_place
 from accel.backends.library import Array, DTypeLike, Reduction
 from accel.backends.threads import one_ahead, share_out
 
@@ -120,7 +120,7 @@ class NumpyBackend(Backend):
         return x.take(index, axis=0) if quick else x[index]
 
     def scatter(self, how: Reduction, target: Array, index: Array, values: Array) -> Array:
-        getattr(np, how).at(target, index, values)
+        (add_at if how == "add" else np.minimum.at)(target, index, values)
         return target
 
     def map_images(self, feature: Feature, images: Array, out: Array | None) -> Computed:

@@ -85,10 +85,11 @@ class computing:
     """Enter the backend for these named arguments. Host data among them follows the others.
 
     `fitting` marks a call that is never traced or differentiated, and so may always compute in
-    float64. This is a class since a generator would add a tenth to the time of a small call.
+    float64. `in_place` keeps host data on NumPy. This is a class since a generator would add a
+    tenth to the time of a small call.
     """
 
-    def __init__(self, *, fitting: bool = False, **arrays: Any) -> None:
+    def __init__(self, *, fitting: bool = False, in_place: bool = False, **arrays: Any) -> None:
         backend, owner = None, ""
         for name, x in arrays.items():
             home = _home(x, fitting)
@@ -100,7 +101,7 @@ class computing:
                     f"{home.name} {home.describe()}; put both on one device, for example with "
                     "accel.asarray"
                 )
-        self._backend = backend or selected()
+        self._backend = backend or (NUMPY if in_place else selected())
         self._scope, self._limit = self._backend.scope(), within_core_limit()
 
     def __enter__(self) -> Backend:

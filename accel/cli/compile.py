@@ -103,13 +103,14 @@ def _features(dtype: str, hogs: tuple[tuple[int, ...], ...]) -> list[Callable[[]
 
 
 def _commands() -> list[Callable[[], Any]]:
-    """What `accel mnist` and the networks need besides."""
+    """What `accel mnist` and the models need besides."""
     import numpy as np
 
     from accel import features, models, study
 
     upright = np.zeros((28, 28), "float32")
     calls: list[Callable[[], Any]] = [partial(features.hog, upright, **study.hog_options((28, 28)))]
+    calls.append(partial(models.grouped_least_squares, [0, 1], [0, 1], [0, 0]))
     for dtype in ("float32", "float64"):
         table = np.eye(2, dtype=dtype)
         calls.append(partial(models.MLPRegressor(1, max_iter=1).fit, table, table[0]))

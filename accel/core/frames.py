@@ -36,11 +36,14 @@ def column_title(X: Any, column: int) -> str:
     return f"column {column}" if names is None else f"column {column} ({names[column]!r})"
 
 
-def _columns_of_type(X: Any, kinds: re.Pattern[str]) -> Iterator[tuple[int, Any]]:
+def column_types(X: Any) -> list[Any]:
     if hasattr(X, "columns"):
-        types = list(X.dtypes if hasattr(X, "dtypes") else X.schema.types)
-    else:
-        types = [getattr(X, "dtype", None) or getattr(X, "type", None)]
+        return list(X.dtypes if hasattr(X, "dtypes") else X.schema.types)
+    return [getattr(X, "dtype", None) or getattr(X, "type", None)]
+
+
+def _columns_of_type(X: Any, kinds: re.Pattern[str]) -> Iterator[tuple[int, Any]]:
+    types = column_types(X)
     matching = {dtype for dtype in set(types) if kinds.match(str(dtype))}
     return ((k, dtype) for k, dtype in enumerate(types) if matching and dtype in matching)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from accel._errors import DataConversionWarning, InputError, warn
 from accel.backends import Array, Backend, host_array, namespace_of, on_host, spans_of
+from accel.core.frames import is_missing
 from accel.core.validation import require_target, thinned
 
 _PIECE = 1 << 16  # labels at a time, and the widest range of whole numbers that is counted
@@ -154,3 +155,33 @@ def _own_places(backend: Backend, y: Array) -> np.ndarray | None:
 def one_hot(backend: Backend, codes: Array, classes: int) -> Array:
     """`(rows, classes)` booleans, made a class at a time, which is quicker."""
     return (backend.arange(classes, "int32")[:, None] == backend.astype(codes, "int32")).T
+
+
+def factorised(name: str, values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values of a vector of any one kind, and each value's place among them."""
+    values = label_array(values)
+    if values.shape != (count,):
+        raise InputError(f"{name} has shape {values.shape} but X has {count} rows; need ({count},)")
+    if values.dtype.kind in "iu" and (span := int(values.max()) - int(values.min())) <= count:
+        low = values.min()
+        offsets = np.subtract(values, low, dtype="intp", casting="unsafe") if low else values
+        present = np.zeros(span + 1, bool)
+        present[offsets] = True
+        codes = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+        return np.flatnonzero(present).astype(values.dtype) + low, codes
+    if values.dtype.kind in "OU":  # hashing text is several times quicker than sorting it
+        listed = values.tolist()
+        kinds = dict.fromkeys(listed)
+        if any(map(is_missing, kinds)):
+            raise InputError(
+                f"{name} is missing at row {list(map(is_missing, listed)).index(True)}"
+            )
+        try:
+            place = {value: k for k, value in enumerate(sorted(kinds))}
+        except TypeError as error:
+            raise InputError(f"{name} mixes values that cannot be sorted; need one kind") from error
+        codes = np.fromiter(map(place.__getitem__, listed), "intp", count)
+        return np.fromiter(place, object, len(place)).astype(values.dtype), codes
+    if (missing := values != values).any():
+        raise InputError(f"{name} is missing at row {missing.argmax()}")
+    return np.unique(values, return_inverse=True)

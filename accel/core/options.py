@@ -60,7 +60,7 @@ def or_auto(check: Check) -> Check:
         if not isinstance(value, str):
             return check(name, value)
         if value != "auto":
-            raise InputError(f"{name} is {value!r}; need a whole number, or 'auto'")
+            raise InputError(f"{name} is {value!r}; need a number, or 'auto'")
         return value
 
     return checked

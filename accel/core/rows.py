@@ -15,10 +15,13 @@ from accel.backends import (
     for_many_passes,
     linalg,
     namespace_of,
+    on_host,
     to_numpy,
 )
 from accel.core import validation
-from accel.core.frames import column_labels
+from accel.core.encoding import Encoding
+from accel.core.folds import Folds
+from accel.core.frames import as_names, column_labels
 from accel.core.labels import distinct, encode, one_hot
 from accel.core.sparse import DenseOnDemand
 
@@ -39,6 +42,18 @@ class Rows(ABC):
     classes: np.ndarray | None
     names: list[Any] | None  # a data frame's column labels
     flat: bool  # y came as a vector, so results drop the axis of targets
+    encoding: Encoding | None = None  # that made the inputs from the caller's columns
+
+    @property
+    def columns(self) -> int:
+        """How many the caller's table has."""
+        return self.width if self.encoding is None else len(self.encoding.inputs)
+
+    @property
+    def input_names(self) -> list[str] | None:
+        if self.encoding is not None:
+            return self.encoding.names()
+        return None if (names := as_names(self.names)) is None else list(names)
 
     @abstractmethod
     def count(self) -> int:
@@ -67,6 +82,12 @@ class Rows(ABC):
         See `Backend.sum_blocks`. With no `consts`, `fn` lacks that argument. Classes reach it as
         booleans, one column for each. A row's working memory is by default a few copies of it.
         """
+
+    @abstractmethod
+    def totals_by_fold(
+        self, folds: Folds, fn: BlockFunction, spec: Hashable, consts: Any, **sizes: int
+    ) -> list[tuple[Any, ...]]:
+        """In one pass, each fold's count of rows and its `total`; nothing for an empty one."""
 
     @abstractmethod
     def refuse_non_finite(self, first_row: int = 0) -> None:
@@ -99,6 +120,8 @@ class ArrayRows(Rows):
     `Y` is `(count, targets)`; or `(count,)` places in `classes`; or None with no targets.
     """
 
+    first_row = 0  # among all the rows, where these are one piece
+
     def __init__(
         self,
         backend: Backend,
@@ -117,7 +140,14 @@ class ArrayRows(Rows):
         self._count = X.shape[0] if weights is None else int(np.count_nonzero(weights))
 
     def with_weights(self, weights: np.ndarray) -> "ArrayRows":
-        return ArrayRows(self.backend, self.X, self.Y, weights, self.classes, self.names, self.flat)
+        return self._like(self.backend, self.X, self.Y, weights)
+
+    def _like(
+        self, backend: Backend, X: Array, Y: Array, weights: np.ndarray | None
+    ) -> "ArrayRows":
+        other = ArrayRows(backend, X, Y, weights, self.classes, self.names, self.flat)
+        other.encoding = self.encoding
+        return other
 
     def positive_weights(self) -> np.ndarray:
         """The weight of each row that `count` counts."""
@@ -166,6 +196,22 @@ class ArrayRows(Rows):
             fn, spec, [self.X, self.Y], self.weights, consts, row_bytes=row_bytes, min_rows=min_rows
         )
 
+    def totals_by_fold(
+        self, folds: Folds, fn: BlockFunction, spec: Hashable, consts: Any, **sizes: int
+    ) -> list[tuple[Any, ...]]:
+        backend, fold_of, totals = self.backend, folds.of_rows(self.first_row, self.X.shape[0]), []
+        for fold in range(folds.size):
+            index = np.flatnonzero(fold_of == fold)
+            X, Y = (
+                _Picked(x, index) if on_host(x) else backend.take_rows(x, backend.asarray(index))
+                for x in (self.X, self.Y)
+            )
+            rows = self._like(backend, X, Y, None if self.weights is None else self.weights[index])
+            totals.append(
+                (rows.count(), *rows.total(fn, spec, consts, **sizes)) if rows.count() else ()
+            )
+        return totals
+
     def refuse_non_finite(self, first_row: int = 0) -> None:
         validation.refuse_non_finite("X", self.X, first_row)
         if self.Y is not None and self.classes is None:
@@ -179,7 +225,21 @@ class ArrayRows(Rows):
 
     def for_many_passes(self) -> "ArrayRows":
         backend, (X, Y) = for_many_passes(self.backend, self.X, self.Y)
-        return ArrayRows(backend, X, Y, self.weights, self.classes, self.names, self.flat)
+        return self._like(backend, X, Y, self.weights)
+
+
+class _Picked:
+    """Some rows of a host array, which are copied only a block at a time."""
+
+    def __init__(self, array: Any, index: np.ndarray) -> None:
+        self._array, self._index = array, index
+        self.shape, self.dtype = (len(index), *array.shape[1:]), array.dtype
+
+    def __getitem__(self, span: Any) -> np.ndarray:
+        return self._array[self._index[span]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
 
 
 def _with_one_hot(backend: Backend, static: Any, X: Array, codes: Array, *rest: Any) -> Any:
@@ -195,9 +255,11 @@ def checked_rows(
     target: Target,
     classes: Any,
     piece: bool = False,
+    encoding: Encoding | None = None,
 ) -> ArrayRows:
     """The arguments of a `fit`. One `piece` of several may be empty, or carry no weight."""
     names = column_labels(X)
+    X = X if encoding is None else encoding.encode(X)
     X = validation.matrix(backend, X, min_rows=0 if piece else 1)
     validation.refuse_rounded_integers("X", X)
     count, Y, flat = X.shape[0], None, False
@@ -211,7 +273,9 @@ def checked_rows(
         Y = Y[:, None] if flat else Y
         validation.refuse_rounded_integers("y", Y)
     weights = validation.sample_weights(weights, count, may_be_zero=piece)
-    return ArrayRows(backend, X, Y, weights, classes, names, flat)
+    rows = ArrayRows(backend, X, Y, weights, classes, names, flat)
+    rows.encoding = encoding
+    return rows
 
 
 def require_one_target(rows: Rows) -> None:

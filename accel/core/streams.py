@@ -1,5 +1,6 @@
 """Training data that is never in memory at once: a `Stream` of pieces, or Dask arrays."""
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +14,14 @@ from accel.backends import Backend, BlockFunction, computing, is_dask, to_numpy
 from accel.backends.dask.arrays import reduce_blocks, row_blocks
 from accel.backends.dask.cluster import map_on_cluster
 from accel.core import validation
+from accel.core.encoding import Encoder, Encoding, Seen, survey_of
+from accel.core.folds import Folds
+from accel.core.frames import column_labels
 from accel.core.labels import checked_labels, distinct
 from accel.core.rows import ArrayRows, Rows, Target, checked_rows
 from accel.core.sparse import DenseOnDemand, is_sparse
 
-Piece = tuple[Any, ...]  # (X, y, sample_weight)
+Piece = tuple[Any, ...]  # (X, y, sample_weight), and if numbered, the place of its first row
 Merge = Callable[[Any, Any], Any]
 
 
@@ -68,10 +72,18 @@ class StreamPieces:
         """Pieces to take a sample from, best first."""
         return iter(self)
 
-    def reduce(self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True) -> Any:
+    def _numbered(self) -> Iterator[Piece]:
+        first_row = 0
+        for piece in self:
+            yield (*piece, first_row)
+            first_row += _length(piece[0])
+
+    def reduce(
+        self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True, numbered: bool = False
+    ) -> Any:
         """Merge `fn` of every piece. Without `inputs`, `fn` looks only at the targets."""
-        remote = inputs and self.client is not None
-        results = map_on_cluster(self.client, fn, self) if remote else map(fn, self)
+        remote, pieces = inputs and self.client is not None, self._numbered() if numbered else self
+        results = map_on_cluster(self.client, fn, pieces) if remote else map(fn, pieces)
         first = next(results, None)
         if first is None:
             raise InputError(_CHANGED)
@@ -99,7 +111,7 @@ class DaskPieces:
             if not shape or abs(shape[0] - X.shape[0]) > 0:  # an unknown length is NaN, and passes
                 raise InputError(f"{name} has shape {shape} but X has {X.shape[0]} rows")
         y, weights = (x if x is None or is_dask(x) else to_numpy(x) for x in (y, weights))
-        self.blocks = row_blocks([X, y, weights])
+        self.blocks, self.lengths = row_blocks([X, y, weights]), X.chunks[0]
 
     def __iter__(self) -> Iterator[Piece]:
         return (reduce_blocks(tuple, operator.add, [block]) for block in self.blocks)
@@ -109,9 +121,20 @@ class DaskPieces:
         for block in self.blocks[middle:] + self.blocks[:middle]:
             yield reduce_blocks(_thinned, operator.add, [block])
 
-    def reduce(self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True) -> Any:
+    def reduce(
+        self, fn: Callable[[Piece], Any], merge: Merge, inputs: bool = True, numbered: bool = False
+    ) -> Any:
         blocks = self.blocks if inputs else [(None, y, None) for _, y, _ in self.blocks]
+        if numbered:
+            if np.isnan(self.lengths).any():
+                self.lengths = reduce_blocks(_listed_length, operator.add, blocks)
+            starts = itertools.accumulate(self.lengths, initial=0)
+            blocks = [(*block, start) for block, start in zip(blocks, starts, strict=False)]
         return reduce_blocks(fn, merge, blocks)
+
+
+def _listed_length(piece: Piece) -> list[int]:
+    return [_length(piece[0])]
 
 
 def _thinned(piece: Piece) -> Piece:
@@ -128,13 +151,17 @@ class _Schema:
 
     target: Target
     classes: np.ndarray | None
+    encoding: Encoding | None
     shape: tuple[int, int] | None = None  # inputs and targets
     names: tuple[str, ...] | None = None
 
     def apply(self, fn: Callable[[ArrayRows], Any], piece: Piece) -> Any:
-        X, y, weights = piece
+        X, y, weights, first_row = (*piece, 0)[:4]
         with computing(fitting=True, X=X, y=y, sample_weight=weights) as backend:
-            rows = checked_rows(backend, X, y, weights, self.target, self.classes, piece=True)
+            rows = checked_rows(
+                backend, X, y, weights, self.target, self.classes, True, self.encoding
+            )
+            rows.first_row = first_row
             if self.shape not in (None, (rows.width, rows.targets)):
                 raise InputError(
                     f"a piece has {(rows.width, rows.targets)} inputs and targets, but another "
@@ -151,12 +178,23 @@ class PiecewiseRows(Rows):
     """`Rows` whose every sum is one pass over the pieces."""
 
     def __init__(
-        self, backend: Backend, pieces: StreamPieces | DaskPieces, target: Target, classes: Any
+        self,
+        backend: Backend,
+        pieces: StreamPieces | DaskPieces,
+        target: Target,
+        classes: Any,
+        encoder: Encoder | None,
     ) -> None:
         if target == "labels" and classes is None:
             classes = pieces.reduce(_classes_of, np.union1d, inputs=False)
-        schema = _Schema(target, classes)
-        opened = (schema.apply(lambda rows: rows, piece) for piece in pieces.some())
+        some = pieces.some()
+        head = list(itertools.islice(some, 1))
+        self.encoding = encoder.known if encoder else None
+        if encoder is not None and head and encoder.learns_from(head[0][0]):
+            survey = pieces.reduce(_survey_of, partial(_pairwise, Seen.merged))
+            self.encoding = encoder.encoding(column_labels(head[0][0]), survey)
+        schema = _Schema(target, classes, self.encoding)
+        opened = (schema.apply(lambda rows: rows, piece) for piece in itertools.chain(head, some))
         first = next((rows for rows in opened if rows.count()), None)
         if first is None:
             raise InputError("X has no rows, or none with a sample_weight above zero")
@@ -187,11 +225,22 @@ class PiecewiseRows(Rows):
         self, fn: BlockFunction, spec: Hashable, consts: Any = None, **sizes: int
     ) -> tuple[np.ndarray, ...]:
         of_piece = partial(_counted_total, fn, spec, consts, sizes)
-        count, *totals = self._reduce(of_piece, partial(_pairwise, np.add))
+        count, *totals = self._reduce(of_piece, _added)
         if self._count not in (None, count):
             raise InputError(_CHANGED)
         self._count = int(count)
         return tuple(totals)
+
+    def totals_by_fold(
+        self, folds: Folds, fn: BlockFunction, spec: Hashable, consts: Any, **sizes: Any
+    ) -> list[tuple[Any, ...]]:
+        of_rows = partial(
+            ArrayRows.totals_by_fold, folds=folds, fn=fn, spec=spec, consts=consts, **sizes
+        )
+        of_piece = partial(self._schema.apply, of_rows)
+        totals = self._pieces.reduce(of_piece, partial(_pairwise, _added), numbered=True)
+        self._count = sum(int(total[0]) for total in totals if total)
+        return totals
 
     def refuse_non_finite(self, first_row: int = 0) -> None:
         for piece in self._pieces:
@@ -204,8 +253,18 @@ def _classes_of(piece: Piece) -> np.ndarray:
     return distinct(checked_labels(piece[1], len(piece[1])))
 
 
-def _counted_total(fn: BlockFunction, spec: Hashable, consts: Any, sizes: Any, rows: Rows) -> Any:
-    return rows.count(), *rows.total(fn, spec, consts, **sizes)
+def _survey_of(piece: Piece) -> list[Seen]:
+    return survey_of(piece[0])
+
+
+def _added(left: Sequence[Any], right: Sequence[Any]) -> Sequence[Any]:
+    return _pairwise(np.add, left, right) if left and right else left or right
+
+
+def _counted_total(
+    fn: BlockFunction, spec: Hashable, consts: Any, sizes: Any, rows: ArrayRows
+) -> Any:
+    return (rows.count(), *rows.total(fn, spec, consts, **sizes)) if rows.X.shape[0] else ()
 
 
 def _pairwise(merge: Merge, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """Checks on what callers hand to a model. scikit-learn's checks seek some of the phrases."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,17 @@ def matrix(backend: Backend, X: Any, min_rows: int = 1, width: int | None = None
     X = numeric(backend, "X", X)
     check_matrix_shape(X.shape, min_rows, width)
     return X
+
+
+def as_column(X: Any) -> Any:
+    """A vector or a series as a table of one column. Anything else stays as it is."""
+    if isinstance(X, Sequence):
+        X = np.asarray(X)
+    if len(getattr(X, "shape", ())) != 1 or is_sparse(X):
+        return X
+    if getattr(X.dtype, "tz", None) or getattr(X.dtype, "time_zone", None):
+        return np.array(X.to_list(), object)[:, None]  # NumPy's own times would drop the zone
+    return np.asanyarray(X)[:, None] if on_host(X) else X[:, None]
 
 
 def check_matrix_shape(shape: tuple[int, ...], min_rows: int = 1, width: int | None = None) -> None:

@@ -21,6 +21,7 @@ from accel.backends import (
 )
 from accel.backends.dask.arrays import map_lazily
 from accel.core import validation
+from accel.core.encoding import Encoder
 from accel.core.finite import all_finite, non_finite_rows
 from accel.core.frames import column_labels
 from accel.core.rows import Rows, Target
@@ -48,6 +49,10 @@ class Estimator(Fitted, RequestsMetadata):
         """`X` as a matrix of numbers, for a model that takes more than those."""
         return X
 
+    def _encoder(self, in_parts: bool) -> Encoder | None:
+        """How text, truth values and times become inputs; None for a model that has its own way."""
+        return Encoder(bool(getattr(self, "fit_intercept", True)), more_to_come=in_parts)
+
     def _check_rows(self, rows: Rows) -> None:
         """Refuse training data that does not suit this kind of model."""
 
@@ -65,6 +70,7 @@ class Estimator(Fitted, RequestsMetadata):
         sample_weight: Any,
         classes: Any = None,
         resuming: bool = False,
+        in_parts: bool = False,
     ) -> Self:
         """Check the options and the data, and keep what `fit(working copy, rows)` returns.
 
@@ -72,11 +78,16 @@ class Estimator(Fitted, RequestsMetadata):
         """
         model, labels = self._checked(), column_labels(X)
         X = model._training_input(X, resuming)
-        with training_rows(X, y, sample_weight, self._target, classes) as rows:
+        encoder = model._encoder(in_parts)
+        if resuming:
+            encoder = Encoder(known=self._encoding) if self._encoding else None
+            if encoder is not None and labels is not None:
+                self._check_columns(len(labels), labels)
+        with training_rows(X, y, sample_weight, self._target, classes, encoder) as rows:
             rows.names = labels or rows.names
             model._check_rows(rows)
             if resuming:
-                self._check_columns(rows.width, rows.names)
+                self._check_columns(rows.columns, rows.names)
                 rows.names, rows.flat = self._column_labels(), self._flat
             if not self._finds_non_finite:
                 rows.refuse_non_finite()
@@ -88,8 +99,13 @@ class Estimator(Fitted, RequestsMetadata):
     def _query(self, backend: Backend, X: Any) -> Array:
         """`X`, checked against what the model was fitted on."""
         labels = column_labels(X)
-        X = validation.matrix(backend, X, min_rows=0, width=self.n_features_in_)
-        self._check_columns(X.shape[1], labels)
+        width = self.n_features_in_
+        if self._encoding is not None:
+            if labels is not None:
+                self._check_columns(len(labels), labels)
+            X, labels, width = self._encoding.encode(X), None, len(self._encoding.terms)
+        X = validation.matrix(backend, X, min_rows=0, width=width)
+        self._check_columns(X.shape[1] - width + self.n_features_in_, labels)
         if not self._finds_non_finite and on_host(X):
             validation.refuse_non_finite("X", X)
         return X

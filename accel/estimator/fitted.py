@@ -1,5 +1,6 @@
 """What a fit leaves on an estimator: setting it, placing it, saving it and reading it back."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -9,6 +10,7 @@ import numpy as np
 
 from accel._errors import InputError, NotFittedError, with_sklearn_twin
 from accel.backends import Array
+from accel.core.encoding import Encoding
 from accel.core.frames import as_names
 from accel.core.rows import Rows
 from accel.core.state import Saved, State, unpacked
@@ -48,11 +50,12 @@ class Fitted(Parameterised):
     """
 
     n_features_in_: int
-    feature_names_in_: Annotated[np.ndarray, Saved("inputs", "OU", optional=True)]
+    feature_names_in_: Annotated[np.ndarray, Saved("columns", "OU", optional=True)]
 
     # The fitted attributes that predictions read, so that a new value takes effect.
     _assignable: tuple[str, ...] = ("classes_", "feature_names_in_")
     _unnamed_columns: list[Any] | None = None  # a training frame's labels, if none was text
+    _encoding: Encoding | None = None  # if the training table held more than numbers
     _flat = False  # y came as a vector, so results drop the axis of targets
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -92,7 +95,7 @@ class Fitted(Parameterised):
                 attributes[name] = tuple(map(export, value))
         if rows.classes is not None:
             attributes["classes_"] = rows.classes
-        self._set_fitted(rows.width, rows.names, rows.flat, **attributes)
+        self._set_fitted(rows.columns, rows.names, rows.flat, _encoding=rows.encoding, **attributes)
 
     def _set_fitted(
         self, width: int, labels: list[Any] | None, flat: bool = False, **attributes: Any
@@ -100,7 +103,8 @@ class Fitted(Parameterised):
         """Replace what an earlier fit left, all at once, so that a refused fit changes nothing."""
         for stale in [name for name in vars(self) if name[-1] == "_" and name not in attributes]:
             delattr(self, stale)
-        vars(self).update(self._read_only(attributes), n_features_in_=width, _flat=flat)
+        attributes = {"_encoding": None} | self._read_only(attributes)
+        vars(self).update(attributes, n_features_in_=width, _flat=flat)
         vars(self).pop("_unnamed_columns", None)
         if (names := as_names(labels)) is not None:
             self.feature_names_in_ = names
@@ -138,14 +142,25 @@ class Fitted(Parameterised):
             )
 
     def _input_names(self, names: Sequence[str] | None = None) -> list[str]:
-        """The names given, else the training table's, else x_1, x_2, ..."""
+        """The names given, else the training table's, else x_1, x_2, ...; after any encoding."""
         self._require_fit()
         known: Any = getattr(self, "feature_names_in_", None) if names is None else names
+        if known is not None and len(known) != self.n_features_in_:
+            raise InputError(f"names has {len(known)} entries; need {self.n_features_in_}")
+        if self._encoding is not None:
+            return self._encoding.names(known)
         if known is None:
             return [f"x_{k + 1}" for k in range(self.n_features_in_)]
-        if len(known) != self.n_features_in_:
-            raise InputError(f"names has {len(known)} entries; need {self.n_features_in_}")
         return [str(name) for name in known]
+
+    def _on_numbers(self) -> Self:
+        """A copy that takes the matrix which the encoding makes."""
+        if self._encoding is None:
+            return self
+        other, names = copy.copy(self), np.array(self._encoding.names(), object)
+        vars(other).update(_encoding=None, n_features_in_=len(names), feature_names_in_=names)
+        vars(other).pop("_unnamed_columns", None)
+        return other
 
     # Saving.
 
@@ -176,6 +191,7 @@ class Fitted(Parameterised):
         ]:
             state["undeclared"] = {name: getattr(self, name) for name in others}
         state |= {"column_labels": self._unnamed_columns, "one_target": self._flat} | self._state()
+        state["encoding"] = self._encoding and self._encoding.to_state()
         return record | {"state": state, "resume": self._resume_state() if resumable else None}
 
     @classmethod
@@ -186,14 +202,19 @@ class Fitted(Parameterised):
         if "state" not in record:
             return model
         state = State(record.values["state"])
-        width = state.size("inputs", state.value("n_features_in", int))
-        state.require(width > 0, "n_features_in")
+        width, encoding = state.size("columns", state.value("n_features_in", int)), None
+        if "encoding" in state:
+            encoding = Encoding(**Encoding.fields_from(state.section("encoding")))
+            state.size("columns", len(encoding.inputs))
+            width = len(encoding.terms)
+        state.require(state.size("inputs", width) > 0, "n_features_in")
         attributes = {
             name: state.attribute(name[:-1], kind, saved)
             for name, (kind, saved) in _declared(cls).items()
             if not saved.derived
             and (name[:-1] in state.values or (name in _locked(cls) and not saved.optional))
         }
+        attributes["_encoding"] = encoding
         attributes["_flat"] = (
             state.value("one_target", bool) if "one_target" in state else cls._flat
         )

@@ -39,7 +39,7 @@ class Incremental(Estimator):
                 "to more inputs than rows, in a callback, or once saved with resumable=False; "
                 "start a new model with partial_fit"
             )
-        return self._train(Incremental._add, X, y, sample_weight, classes, resuming)
+        return self._train(Incremental._add, X, y, sample_weight, classes, resuming, in_parts=True)
 
     def _add(self, rows: Rows) -> dict[str, Any]:
         earlier = self._statistics if self.__sklearn_is_fitted__() else None

@@ -7,11 +7,16 @@ import lazy_loader
 from accel._errors import AccuracyWarning, ConvergenceWarning, DivergenceError, NotFittedError
 
 if TYPE_CHECKING:
+    from accel.core.folds import fold_numbers
     from accel.core.streams import Stream
     from accel.models.bayesian.estimator import BayesianRegression
-    from accel.models.linear.estimators import LeastSquaresClassifier, LinearRegression
+    from accel.models.curves.interface import curve_fit
+    from accel.models.linear.estimators import LeastSquaresClassifier
+    from accel.models.linear.regression import LinearRegression
     from accel.models.logistic.estimator import LogisticRegression
+    from accel.models.many.grouped import grouped_least_squares
     from accel.models.many.interface import least_squares
+    from accel.models.many.rolling import rolling_least_squares
     from accel.models.mlp.estimators import MLPClassifier, MLPRegressor
     from accel.models.naive_bayes.estimator import NaiveBayes
     from accel.models.pca.estimator import PCA
@@ -32,19 +37,27 @@ __all__ = [
     "NotFittedError",
     "SinusoidalRegression",
     "Stream",
+    "curve_fit",
+    "fold_numbers",
+    "grouped_least_squares",
     "least_squares",
+    "rolling_least_squares",
 ]
 __getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "bayesian.estimator": ["BayesianRegression"],
-        "linear.estimators": ["LeastSquaresClassifier", "LinearRegression"],
+        "linear.estimators": ["LeastSquaresClassifier"],
+        "linear.regression": ["LinearRegression"],
         "logistic.estimator": ["LogisticRegression"],
+        "curves.interface": ["curve_fit"],
+        "many.grouped": ["grouped_least_squares"],
+        "many.rolling": ["rolling_least_squares"],
         "many.interface": ["least_squares"],
         "mlp.estimators": ["MLPClassifier", "MLPRegressor"],
         "naive_bayes.estimator": ["NaiveBayes"],
         "pca.estimator": ["PCA"],
         "sinusoidal.estimator": ["SinusoidalRegression"],
-        "_stream": ["Stream"],
+        "_from_core": ["Stream", "fold_numbers"],
     },
 )

@@ -46,6 +46,12 @@ class Basis:
     def from_state(cls, state: State) -> "Basis":
         inputs = state.size("inputs", state.value("inputs", int))
         terms = Terms(inputs, state.value("degree", int), state.value("interactions", bool))
+        if "indicators" in state:
+            runs = state.items("indicators", tuple)
+            ends = [end for run in runs for end in run]
+            paired = len(ends) == 2 * len(runs) and all(isinstance(end, int) for end in ends)
+            state.require(paired and [0, *ends, inputs] == sorted([0, *ends, inputs]), "indicators")
+            terms = terms._replace(indicators=tuple(runs))
         state.require(1 <= terms.degree <= MAX_DEGREE, "degree")
         scaling = Scaling(state.array("centre", "inputs"), state.optional_array("scale", "inputs"))
         return cls(terms, scaling, state.optional_array("reach", "inputs"))

@@ -4,7 +4,7 @@ These matrices have a row for each term and not for each sample. They are factor
 where a failure is an exception on every backend and nothing has to be compiled.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ from accel.numerics.regression import Statistics, transformed_moments
 
 # Refinement settles quickly while the condition number times the products' precision is below this.
 _SETTLES = 1e-3
+_POLISH_ABOVE = 1e-9  # relative error
 
 
 @dataclass(eq=False)
@@ -85,19 +86,22 @@ class Factor:
         directions, inverse = self._free
         return weights - directions @ (inverse @ self.system.stats.basis.to_caller(weights))
 
-    def undetermined(self) -> tuple[np.ndarray, bool]:
-        """Which coefficients could change, and whether the intercept could, with the same fit."""
-        system, basis = self.system, self.system.stats.basis
-        constants = np.eye(len(system.varies))[:, ~system.varies]
-        null = sparse_null_basis(self.null, self.condition) * system.unit[:, None]
-        directions = np.hstack([null, constants])
+    def free_directions(self) -> np.ndarray:
+        """`(terms, k)`: weights of the basis that add nothing to the fit."""
+        constants = np.eye(len(self.system.varies))[:, ~self.system.varies]
+        null = sparse_null_basis(self.null, self.condition) * self.system.unit[:, None]
+        return np.hstack([null, constants])
+
+    def undetermined(self) -> np.ndarray:
+        """Whether the intercept, and then each coefficient, could change with the same fit."""
+        system, basis, directions = self.system, self.system.stats.basis, self.free_directions()
         lever = basis.at_origin - system.mean
         moves = np.vstack([basis.to_caller(directions), lever @ directions])
         # A move is real if it is more than what rounding leaves of the terms that cancel in it.
         sizes = np.abs(basis.to_caller(np.eye(len(lever)))) @ np.abs(directions)
         sizes = np.vstack([sizes, (np.abs(lever) + np.abs(system.mean)) @ np.abs(directions)])
         free = (np.abs(moves) > max(1e-9, 100 * self.slack) * sizes).any(axis=1)
-        return free[:-1], bool(free[-1] and system.intercept)
+        return np.append(free[-1] and system.intercept, free[:-1])
 
     @cached_property
     def _free(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -190,6 +194,18 @@ def factorise(system: System, rows: Rows | None) -> Factor:
     slack = max(float(singular[~kept].max(initial=0)), EPS)
     root = axes[:, kept] / singular[kept]
     return Factor(system, root, axes[:, ~kept], condition, error, slack, bool(certain))
+
+
+def polished(factor: Factor, rows: Rows) -> Factor:
+    """The factor of a system with no penalty, to nine digits or more. If it has fewer, one more
+    pass shows how far the design that it whitens is from orthonormal."""
+    system = factor.system
+    if factor.error <= _POLISH_ABOVE:
+        return factor
+    transform = system.unit[:, None] * factor.root
+    gram = transformed_moments(rows, system.stats, system.mean, transform).about(system.intercept)
+    correction = inverse_cholesky(gram)
+    return factor if correction is None else replace(factor, root=factor.root @ correction.T)
 
 
 def _recovered_svd(

@@ -15,15 +15,21 @@ from accel.numerics.scaling import Scaling
 
 MAX_TERMS = 16_384  # the Gram matrix then takes 2 GiB
 MAX_DEGREE = 64
+_AUTO_DEGREE, _AUTO_TERMS = 10, 500
 Monomial = tuple[int, ...]  # the inputs to multiply, sorted: (0, 0, 2) is x1² x3
 
 
 class Terms(NamedTuple):
-    """Each input's powers up to `degree`; with `interactions`, their products too."""
+    """Each input's powers up to `degree`; with `interactions`, their products too.
+
+    `indicators` has the start and the stop of each run of inputs that stand for one categorical
+    column. No term has two factors from one run: it would repeat another term, or be zero.
+    """
 
     inputs: int
     degree: int = 1
     interactions: bool = False
+    indicators: tuple[tuple[int, int], ...] = ()
 
     @property
     def plain(self) -> bool:
@@ -31,11 +37,36 @@ class Terms(NamedTuple):
 
     @property
     def size(self) -> int:
+        runs = [stop - start for start, stop in self.indicators]
+        numbers = self.inputs - sum(runs)
         if not self.interactions:
-            return self.inputs * self.degree
+            return numbers * self.degree + sum(runs)
         if self.degree == 1:  # products of two different inputs
-            return self.inputs + math.comb(self.inputs, 2)
-        return math.comb(self.inputs + self.degree, self.degree) - 1
+            return self.inputs + math.comb(self.inputs, 2) - sum(math.comb(n, 2) for n in runs)
+        ways = [1]  # to choose so many indicators
+        for run in runs:
+            ways = [a + run * b for a, b in zip([*ways, 0], [0, *ways], strict=True)][
+                : self.degree + 1
+            ]
+        return (
+            sum(n * math.comb(numbers + self.degree - k, numbers) for k, n in enumerate(ways)) - 1
+        )
+
+    def usual_top(self) -> "Terms":
+        """The highest degree that degree="auto" tries, unless told another."""
+        sizes = (self._replace(degree=k).size for k in range(2, _AUTO_DEGREE + 1))
+        return self._replace(degree=1 + sum(size <= _AUTO_TERMS for size in sizes))
+
+    def lower_degrees(self, rows: float) -> list["Terms"]:
+        """Each degree up to this. One that could pass through so many `rows` is left out, since it
+        leaves nothing to tell the noise by."""
+        higher = (self._replace(degree=k) for k in range(2, self.degree + 1))
+        return [self._replace(degree=1), *(terms for terms in higher if terms.size < rows)]
+
+    def places_among(self, more: "Terms") -> np.ndarray:
+        """Where the basis of a higher degree has each term of this basis."""
+        place = {term: k for k, term in enumerate(more.in_basis_order())}
+        return np.array([place[term] for term in self.in_basis_order()])
 
     def check_size(self) -> None:
         if self.degree > MAX_DEGREE:
@@ -65,13 +96,18 @@ class Terms(NamedTuple):
 @lru_cache(maxsize=32)
 def _levels(terms: Terms) -> list[list[Monomial]]:
     """The terms of each degree. Joined, they are the order of the basis."""
-    inputs = range(terms.inputs)
-    if not terms.interactions:
-        return [[(i,) * k for i in inputs] for k in range(1, terms.degree + 1)]
-    if terms.degree == 1:
-        return [[(i,) for i in inputs], list(itertools.combinations(inputs, 2))]
-    choose = itertools.combinations_with_replacement
-    return [list(choose(inputs, k)) for k in range(1, terms.degree + 1)]
+    pairs_only = terms.interactions and terms.degree == 1
+    following = [i + pairs_only for i in range(terms.inputs)]  # the first input that may follow
+    for start, stop in terms.indicators:
+        following[start:stop] = [stop] * (stop - start)
+
+    def extensions(last: int) -> range:
+        return range(following[last], terms.inputs if terms.interactions else last + 1)
+
+    levels: list[list[Monomial]] = [[(i,) for i in range(terms.inputs)]]
+    for _ in range(terms.degree - 1 + pairs_only):
+        levels.append([(*term, i) for term in levels[-1] for i in extensions(term[-1])])
+    return [level for level in levels if level]
 
 
 @lru_cache(maxsize=32)
@@ -89,7 +125,7 @@ def _powers(backend: Backend, terms: Terms, z: Any, each: Callable[[Any, Any], A
     """The terms of each degree, one to a row. `each(z, fn)` applies `fn` to the arrays in `z`."""
 
     def pick(rows: Any, index: np.ndarray) -> Any:
-        if not terms.interactions:
+        if not (terms.interactions or terms.indicators):
             return rows
         return each(rows, lambda part: backend.take_rows(part, backend.asarray(index)))
 

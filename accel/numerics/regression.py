@@ -1,13 +1,16 @@
 """The statistics that least squares needs, gathered in one pass over the rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
 from accel.backends import Array, Backend, linalg
+from accel.core.folds import Folds
 from accel.core.rows import Rows
 from accel.core.state import State
 from accel.numerics.basis import Basis
@@ -28,6 +31,8 @@ class Statistics:
     cross: np.ndarray  # (terms, targets)
     eps: float = EPS  # of the arithmetic that formed the products
     input_eps: float = EPS  # of the type in which the inputs came
+    log_weight: float = 0.0  # the sum of the weights' logarithms; NaN if unknown
+    folds: Sequence["Statistics"] = ()  # of which these are the merger, if they were asked for
 
     @property
     def weight(self) -> float:
@@ -47,11 +52,22 @@ class Statistics:
             + between * (self.weight * other.weight / (self.weight + other.weight)),
             max(self.eps, other.eps),
             max(self.input_eps, other.input_eps),
+            self.log_weight + other.log_weight,
         )
+
+    def only(self, terms: Terms) -> "Statistics":
+        """Those of a lower degree."""
+        if terms == self.basis.terms:
+            return self
+        kept, old = terms.places_among(self.basis.terms), self.terms
+        gram = old.scatter[np.ix_(kept, kept)]
+        moments = Moments(old.weight, old.centre[kept], old.offset[kept], gram)
+        basis = replace(self.basis, terms=terms)
+        return replace(self, basis=basis, terms=moments, cross=self.cross[kept])
 
     def _in_basis(self, basis: Basis) -> tuple[Moments, np.ndarray]:
         """`terms` and `cross`. Plain inputs can change their basis; polynomials must share it."""
-        if not basis.terms.plain:
+        if basis is self.basis or not basis.terms.plain:
             return self.terms, self.cross
         factor = self.basis.unit / basis.unit
         centre = (self.basis.centre - basis.centre) / basis.unit
@@ -69,6 +85,7 @@ class Statistics:
             "cross": self.cross,
             "product_precision": self.eps,
             "input_precision": self.input_eps,
+            "log_weight": self.log_weight,
         }
 
     @classmethod
@@ -82,7 +99,21 @@ class Statistics:
             state.array("cross", f"{basis.terms.size} {outputs}"),
             state.value("product_precision", float),
             state.value("input_precision", float),
+            state.value("log_weight", float),
         )
+
+
+def geometric_mean(log_weight: float, count: int) -> float:
+    """Of the weights; 1 if their logarithms are unknown."""
+    return 1.0 if math.isnan(log_weight) else math.exp(log_weight / count)
+
+
+def terms_of(rows: Rows, degree: int | None, interactions: bool) -> Terms:
+    """With no `degree`, the highest that is usually tried."""
+    terms = Terms(rows.width, degree or 1, interactions)
+    if rows.encoding is not None and (degree != 1 or interactions):
+        terms = terms._replace(indicators=rows.encoding.indicator_spans())
+    return terms if degree else terms.usual_top()
 
 
 def gather(
@@ -92,6 +123,7 @@ def gather(
     basis: Basis | None = None,
     centred: bool = True,
     dtype: str = "float64",
+    folds: Folds | None = None,
 ) -> Statistics:
     """Gather the statistics of `rows`, refusing NaN and infinity.
 
@@ -102,16 +134,18 @@ def gather(
     sample, sample_targets = rows.sample()
     may_move = basis is None and centred
     basis = basis or Basis.around(terms, sample, centred)
-    stats = _pass(rows, basis, middle(sample_targets), dtype)
+    stats = _pass(rows, basis, middle(sample_targets), dtype, folds=folds)
     if may_move and terms.degree > 3:
         # High powers are well conditioned only about the middle, which a stream's start may miss.
         mean, variance = stats.terms.mean[: terms.inputs], stats.terms.variance[: terms.inputs]
         if (mean**2 > 1.5 * variance).any():
             scale = basis.unit * power_of_two(2 * np.sqrt(variance))
             moved = replace(basis, scaling=Scaling(basis.centre + mean * basis.unit, scale))
-            return gather(rows, terms, basis=moved, dtype=dtype)
+            return gather(rows, terms, basis=moved, dtype=dtype, folds=folds)
     if stats.terms.lost_digits() or stats.targets.lost_digits():
-        return _pass(rows, basis, stats.targets.mean, dtype, stats.terms.mean.astype(dtype))
+        return _pass(
+            rows, basis, stats.targets.mean, dtype, stats.terms.mean.astype(dtype), folds=folds
+        )
     return stats
 
 
@@ -151,27 +185,46 @@ def _pass(
     dtype: str,
     shift: np.ndarray | None = None,
     transform: np.ndarray | None = None,
+    folds: Folds | None = None,
 ) -> Statistics:
     size = basis.terms.size
     dtype = dtype if basis.scaling.scale is None else "float64"  # extreme inputs need its range
-    weight, sums, gram, cross, y_sums, y_squares = rows.total(
+    work = (
         _block_sums,
         basis.terms,
         _Consts(basis.scaling.astype(dtype), shift, transform, target_centre),
-        row_bytes=(16 if basis.terms.plain else 24) * (size + rows.targets + 1),
-        min_rows=min(4 * size, 4096),  # or adding up the blocks' matrices would rival forming them
     )
-    if not math.isfinite(sum(gram.diagonal().tolist()) + sum(y_squares.tolist())):
+    sizes: dict[str, Any] = {
+        "row_bytes": (16 if basis.terms.plain else 24) * (size + rows.targets + 1),
+        "min_rows": min(
+            4 * size, 4096
+        ),  # or adding up the blocks' matrices would rival forming them
+    }
+
+    def statistics(count: int, totals: Sequence[np.ndarray]) -> Statistics:
+        weight, sums, gram, cross, y_sums, y_squares, log_weight = totals
+        centre = (
+            np.zeros(len(sums)) if shift is None or transform is not None else shift.astype(float)
+        )
+        terms = Moments.of_sums(centre, weight, sums, gram)
+        targets = Moments.of_sums(target_centre, weight, y_sums, y_squares)
+        cross = cross - sums[:, None] * targets.offset
+        precisions = precision_of(dtype), precision_of(rows.dtype)
+        return Statistics(basis, count, terms, targets, cross, *precisions, float(log_weight))
+
+    if folds is None:
+        totals = rows.total(*work, **sizes)
+        stats = statistics(rows.count(), totals)
+    else:
+        parts = [
+            statistics(int(x[0]), x[1:]) for x in rows.totals_by_fold(folds, *work, **sizes) if x
+        ]
+        stats = replace(reduce(Statistics.merged, parts), folds=parts)
+    if not math.isfinite(sum(stats.terms.squares.tolist()) + sum(stats.targets.squares.tolist())):
         if dtype == "float32":
-            return _pass(rows, basis, target_centre, "float64", shift, transform)
+            return _pass(rows, basis, target_centre, "float64", shift, transform, folds)
         rows.explain_non_finite()
-    centre = np.zeros(len(sums)) if shift is None or transform is not None else shift.astype(float)
-    terms = Moments.of_sums(centre, weight, sums, gram)
-    targets = Moments.of_sums(target_centre, weight, y_sums, y_squares)
-    cross = cross - sums[:, None] * targets.offset
-    return Statistics(
-        basis, rows.count(), terms, targets, cross, precision_of(dtype), precision_of(rows.dtype)
-    )
+    return stats
 
 
 def _block_sums(
@@ -190,7 +243,7 @@ def _block_sums(
     dtype = backend.dtype_of(Z)
     Y = backend.astype(backend.shifted(X[:, :0] if Y is None else Y, consts.target_centre), dtype)
     if weights is None:
-        weight = backend.full((), X.shape[0], "float64")
+        weight, log_weight = (backend.full((), x, "float64") for x in (X.shape[0], 0))
         sums, cross = linalg.sums_and_products(backend, Z, Y)
         y_sums = linalg.column_sums(backend, Y)
     else:
@@ -199,4 +252,6 @@ def _block_sums(
         Y *= root[:, None]
         weight, sums, y_sums = (backend.matmul(root, x) for x in (root, Z, Y))
         cross = backend.matmul(Z.T, Y)
-    return weight, sums, backend.gram(Z), cross, y_sums, linalg.column_sums(backend, Y * Y)
+        log_weight = backend.xp.sum(backend.xp.log(backend.xp.where(weights > 0, weights, 1.0)))
+    y_squares = linalg.column_sums(backend, Y * Y)
+    return weight, sums, backend.gram(Z), cross, y_sums, y_squares, log_weight

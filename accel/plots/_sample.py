@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from accel._errors import InputError
 from accel.backends import computing, on_host, to_numpy
 from accel.core.frames import column_labels, column_names
-from accel.core.validation import check_matrix_shape, check_target_shape
+from accel.core.validation import as_column, check_matrix_shape, check_target_shape
 from accel.plots._labelled import short
 
 MAX_POINTS = 5000
@@ -73,6 +73,16 @@ class Sample:
             note = f"showing {len(self.X):,} of {self.total:,} rows, chosen at random"
             figure.supxlabel(note, fontsize="small", color="0.35")
         return figure
+
+
+def encoded(model: Any, X: Any, names: Sequence[str] | None) -> tuple[Any, Any, Any]:
+    """The same three, with any text and times as the numbers that the model makes of them."""
+    if getattr(model, "_encoding", None) is None or X is None:
+        return model, X, names
+    X = as_column(X) if np.ndim(X) == 1 else X
+    if (labels := column_labels(X)) is not None:
+        model._check_columns(len(labels), labels)
+    return model._on_numbers(), model._encoding.encode(X), model._input_names(names)
 
 
 def _take(x: Any, picks: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from accel._errors import InputError
 from accel.backends import to_numpy
+from accel.estimator.intervals import IntervalRegressor
 from accel.plots._sample import Sample, limits, predicted
 
 Update = Callable[[Any], list[Artist]]
@@ -81,6 +82,25 @@ def curve(
         return [line]
 
     return update
+
+
+def band(axes: Axes, sample: Sample, model: Any) -> None:
+    """Shade the 95% intervals of a curve that has been drawn, if the model has any."""
+    if not isinstance(model, IntervalRegressor):
+        return
+    x = np.asarray(axes.lines[0].get_xdata())
+    try:
+        curve_band = model.predict_interval(x[:, None], kind="mean")
+        point_band = model.predict_interval(x[:, None], sample_weight=model._typical_weight())
+    except InputError:  # a penalty, or too few rows
+        return
+    if not np.isfinite(point_band).all():
+        return
+    for ends, alpha, what in ((point_band, 0.14, "a new point"), (curve_band, 0.25, "the curve")):
+        low, high = map(np.ravel, ends)
+        axes.fill_between(x, low, high, color=FIT, alpha=alpha, lw=0, label=f"95% for {what}")
+    axes.set_ylim(view(sample.y, np.ravel(point_band)))
+    axes.legend(fontsize="small", loc="best")
 
 
 def _space(panel: FigureBase, labels: list[str], ranges: list[tuple[float, float]]) -> Any:

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from accel._errors import InputError
-from accel.backends import to_numpy
 from accel.models.bayesian.estimator import BayesianRegression
-from accel.models.linear.estimators import LinearRegression
+from accel.models.linear.regression import LinearRegression
 from accel.plots import _scenes
-from accel.plots._sample import Sample, headline, limits
+from accel.plots._sample import Sample, encoded, headline, limits
 from accel.plots._scenes import DATA, FIT
 
 __all__ = ["plot_band", "plot_bayesian", "plot_evidence", "plot_overfit"]
 
 _BEYOND = 0.12  # of the data's range, drawn on each side of it
-_SIGMAS_95 = 1.959964
 _RIVAL_DEGREE = 9
 
 
@@ -35,7 +32,7 @@ def plot_bayesian(
 
     With more than one input: the usual picture of a regression, and the evidence.
     """
-    sample = _sample(model, X, y, names, target, one_input=False)
+    model, sample = _sample(model, X, y, names, target, one_input=False)
     width = 10 if sample.X.shape[1] == 1 or _scenes.compares(sample) else 7
     figure = sample.figure(width + 4)
     main, side = _scenes.side_by_side(figure, width, 4)
@@ -57,7 +54,7 @@ def plot_band(
     target: str = "y",
 ) -> Figure:
     """The posterior mean in one input, with 95% bands that widen where there is no data."""
-    sample = _sample(model, X, y, names, target, one_input=True)
+    model, sample = _sample(model, X, y, names, target, one_input=True)
     figure = sample.figure(7.5)
     _band(figure.add_subplot(), sample, model)
     headline(figure, model, sample)
@@ -74,7 +71,7 @@ def plot_overfit(
     target: str = "y",
 ) -> Figure:
     """`plot_band`, beside a least-squares polynomial of `degree` through the same points."""
-    sample = _sample(model, X, y, names, target, one_input=True)
+    model, sample = _sample(model, X, y, names, target, one_input=True)
     figure = sample.figure(11)
     _band_and_rival(figure.subplots(1, 2, sharey=True), sample, model, degree)
     headline(figure, model, sample)
@@ -89,7 +86,7 @@ def plot_evidence(model: BayesianRegression, X: Any = None, y: Any = None) -> Fi
     elif X is None or y is None:
         raise InputError(f"the model tried only degree {model.degree_}; pass X and y to try others")
     else:
-        sample = _sample(model, X, y, None, "y", one_input=False)
+        model, sample = _sample(model, X, y, None, "y", one_input=False)
         figure = sample.figure(6.5, 4.5)
     _evidence(figure.add_subplot(), model, sample)
     return figure
@@ -103,25 +100,19 @@ def _require_bayesian(model: Any) -> None:
 
 def _sample(
     model: Any, X: Any, y: Any, names: Sequence[str] | None, target: str, one_input: bool
-) -> Sample:
+) -> tuple[BayesianRegression, Sample]:
     _require_bayesian(model)
+    model, X, names = encoded(model, X, names)
     if one_input and model.n_features_in_ != 1:
         raise InputError(f"the model has {model.n_features_in_} inputs; a band needs just one")
-    return Sample.of(model, X, y, names, target).in_numbers()
+    return model, Sample.of(model, X, y, names, target).in_numbers()
 
 
 def _band(axes: Axes, sample: Sample, model: BayesianRegression) -> None:
     ends = limits(sample.X, _BEYOND)
     _scenes.curve(axes, sample, model, between=ends)(model)
-    x = np.linspace(*ends, 400)
-    mean, std = map(to_numpy, model.predict(x[:, None], return_std=True))
-    doubt = np.sqrt(np.maximum(std**2 - 1 / model.noise_precision_, 0))
-    for sigma, alpha, what in ((std, 0.14, "a new point"), (doubt, 0.25, "the curve")):
-        low, high = mean - _SIGMAS_95 * sigma, mean + _SIGMAS_95 * sigma
-        axes.fill_between(x, low, high, color=FIT, alpha=alpha, lw=0, label=f"95% for {what}")
-    axes.set_ylim(_scenes.view(sample.y, mean + _SIGMAS_95 * np.outer([-1, 1], std)))
+    _scenes.band(axes, sample, model)
     axes.set_title(f"Bayesian, degree {model.degree_}", fontsize=10)
-    axes.legend(fontsize="small", loc="best")
 
 
 def _band_and_rival(pair: Any, sample: Sample, model: BayesianRegression, degree: int) -> None:

@@ -14,10 +14,10 @@ from PIL import Image
 from accel._errors import InputError
 from accel.core.files import replacing
 from accel.core.options import integer
-from accel.models.linear.estimators import LinearRegression
+from accel.models.linear.regression import LinearRegression
 from accel.models.linear.replay import Frame, record_descent
 from accel.plots import _scenes
-from accel.plots._sample import Sample, wrapped
+from accel.plots._sample import Sample, encoded, wrapped
 from accel.plots.display import require_display, wait_for_windows
 
 __all__ = ["watch_descent"]
@@ -56,7 +56,9 @@ def watch_descent(
         require_display()
     with nullcontext() if animate is None else replacing(animate) as draft:
         frames = record_descent(model, X, y)
-        sample = Sample.of(model, X, y, names, target).in_numbers()
+        drawn, X, names = encoded(model, X, names)
+        sample = Sample.of(drawn, X, y, names, target).in_numbers()
+        frames = [frame._replace(model=frame.model._on_numbers()) for frame in frames]
         equations = [f.model.equation(precision, names=sample.names, target=target) for f in frames]
 
         def tell(k: int) -> None:

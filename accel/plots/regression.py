@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ from accel.evaluation import confusion_matrix
 from accel.models.bayesian.estimator import BayesianRegression
 from accel.plots import _scenes
 from accel.plots._classes import draw_regions, has_regions
-from accel.plots._sample import Sample, headline, limits
+from accel.plots._sample import Sample, encoded, headline, limits
 from accel.plots.bayesian import plot_bayesian
 from accel.plots.scores import plot_confusion
 
@@ -38,6 +38,7 @@ def plot_fit(
         raise InputError(
             f"model is a {type(model).__name__}; need one of accel's regressors or classifiers"
         )
+    model, X, names = encoded(model, X, names)
     if isinstance(model, BayesianRegression):
         return plot_bayesian(model, X, y, names=names, target=target)
     sample, classifies = Sample.of(model, X, y, names, target), isinstance(model, Classifier)
@@ -86,6 +87,8 @@ def _draw_regression(panel: FigureBase, sample: Sample, model: Any) -> None:
     cycles = _scenes.cycles(model, high - low)
     if cycles <= _LEGIBLE_CYCLES:
         _scenes.scene(panel, sample, model)(model)
+        if sample.X.shape[1] == 1 and not _scenes.compares(sample):
+            _scenes.band(cast(Any, panel).axes[0], sample, model)
         return
     # So many cycles merge into a band, so a few are shown close up, where the data is densest.
     whole, close = panel.subplots(2, 1)
@@ -95,6 +98,7 @@ def _draw_regression(panel: FigureBase, sample: Sample, model: Any) -> None:
     near = (sample.X[:, 0] >= start) & (sample.X[:, 0] <= start + width)
     detail = replace(sample, X=sample.X[near], y=sample.y[near])
     _scenes.curve(close, detail, model, between=(start, start + width))(model)
+    _scenes.band(close, detail, model)
     whole.lines[0].set(zorder=1, alpha=0.4, linewidth=0.5)
     whole.axvspan(start, start + width, color="0.2", alpha=0.35, zorder=4)
     whole.set_xlabel("")

@@ -27,6 +27,9 @@ def _record(model: Fields) -> Fields:
     record = {"estimator": name, "options": options}
     if not any(key[-1] == "_" for key in model):
         return record
+    stats = model.get("_statistics")
+    if name == "BayesianRegression" and stats and stats["weight"] != stats["count"]:
+        options["weights"] = "counts"  # as they then were, so that `partial_fit` goes on alike
     state = {key[:-1]: value for key, value in model.items() if key[-1] == "_"}
     state |= _STATES[name](model) if name in _STATES else {}
     return record | {"state": state, "resume": _resume(model)}
@@ -63,6 +66,7 @@ def _resume(model: Fields) -> Fields | None:
         "cross": stats["cross"],
         "product_precision": stats["eps"],
         "input_precision": stats["input_eps"],
+        "log_weight": 0.0 if stats["weight"] == stats["count"] else np.nan,
     }
 
 
@@ -71,7 +75,8 @@ def _linear(model: Fields) -> Fields:
 
 
 def _bayesian(model: Fields) -> Fields:
-    band = {key: model["_band"].get(key) for key in ("mean", "root", "base", "noise", "prior")}
+    band = {key: model["_band"].get(key) for key in ("mean", "root", "prior")}
+    band |= {"base": model["_band"]["base"] - 1, "scale": np.array([model["_band"]["noise"]])}
     return _linear(model) | {"band": band, "one_target": True}
 
 
@@ -93,6 +98,8 @@ def _naive_bayes(model: Fields) -> Fields:
         "gaussians": _fields(model["_gaussians"]),
         "counted": [_fields(column) for column in model["_counted"]],
         "text": [{"column": k, "categories": words} for k, words in model["_words"].items()],
+        "times": [],
+        "labelled": [],
         "class_prior": model["_prior"],
         "class_count": model["_moments"]["class_weight"],
         "alpha": model["_alpha"],

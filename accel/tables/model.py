@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from accel._errors import InputError
+from accel.core.encoding import Encoding
 from accel.core.state import State
 from accel.tables.recipe import Recipe
 
@@ -29,17 +30,20 @@ class TableModel:
 
         names, count = getattr(model, "feature_names_in_", None), model.n_features_in_
         inputs = numbered(count) if names is None else [str(name) for name in names]
-        words: dict[int, list[str]] = {}
+        encoding = model._encoding or Encoding(inputs=inputs, categories={})
         if isinstance(model, NaiveBayes):
+            times = {inputs[k]: kind for k, kind in model._times.items()}
             model, words = model._on_codes()
+            categories = {inputs[k]: labels for k, labels in words.items()}
+            encoding = Encoding(inputs=inputs, categories=categories, times=times)
+        model, spellings = model._on_numbers(), encoding.categories.values()
         recipe = Recipe(
-            inputs=inputs,
+            **encoding.to_state(),
             target="y",
-            categories={inputs[k]: labels for k, labels in words.items()},
             named=names is not None,
             places=list(range(count)),
             width=count + hasattr(model, "predict"),  # a table may still have its target, last
-            gaps=[gap for gap in GAPS if not any(gap in labels for labels in words.values())],
+            gaps=[gap for gap in GAPS if not any(gap in labels for labels in spellings)],
             coded=isinstance(model, NaiveBayes),
         )
         return cls(model, recipe)

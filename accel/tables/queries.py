@@ -11,7 +11,7 @@ import polars as pl
 
 from accel._errors import InputError
 from accel.backends.forks import refuse_after_fork
-from accel.core.categories import recognised
+from accel.core.encoding.categories import recognised
 from accel.core.frames import is_missing
 from accel.tables import table as sizes
 from accel.tables.cells import Cells, read_cells, refuse_gaps

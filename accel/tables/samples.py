@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
-from accel.core.categories import meaning
+from accel.core.encoding import MAX_CATEGORIES
+from accel.core.encoding.categories import in_order, meaning
 from accel.numerics.polynomials import Terms
 from accel.tables import table as sizes
 from accel.tables.cells import Cells, read_cells, refuse_gaps
@@ -18,7 +19,6 @@ from accel.tables.roles import Roles
 from accel.tables.table import Piece, Table, counted, folded, listed
 from accel.tables.totals import TotalsFinder
 
-MAX_CATEGORIES = 1000
 _SAMPLE_ROWS = 20_000
 
 
@@ -128,7 +128,7 @@ class Samples:
                     )
             self._hold(cells)
             self.count += len(cells.places)
-        return {k: _in_order(labels) for k, labels in found.items()}
+        return {k: in_order(labels) for k, labels in found.items()}
 
     def _check_survey(self, found: dict[int, list[str]]) -> None:
         if not self.count:
@@ -206,14 +206,6 @@ def _thinned(parts: Sequence[Cells], step: int) -> list[Cells]:
         part.only((start + np.arange(len(part.places))) % step == 0)
         for part, start in zip(parts, starts, strict=False)
     ]
-
-
-def _in_order(labels: set[str]) -> list[str]:
-    """Numbers by size, words by the alphabet."""
-    try:
-        return sorted(sorted(labels), key=float)
-    except ValueError:
-        return sorted(labels)
 
 
 def _label_array(labels: list[str]) -> np.ndarray:

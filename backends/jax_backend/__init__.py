@@ -27,6 +27,7 @@ from accel.backends.threads import on_this_thread
 
 # Host blocks are padded to a power of this, so that a new batch size seldom compiles anew.
 _SIZE_STEP = 4
+_SMALL_BATCH = 256  # rows: fewer never repay a compile
 _SMALL_ARGUMENT = 4 << 10  # bytes: a larger constant is better put on the device once
 _factorising = threading.Lock()
 _XP = SimpleNamespace(**vars(jnp) | {"hypot": hypot, "sqrt": sqrt, "atan2": atan2})
@@ -170,6 +171,9 @@ class JaxBackend(Backend):
     def _block_rows(self, row_bytes: int, min_rows: int = 1, count: float = math.inf) -> int:
         # XLA's loops are markedly faster over a power of two.
         return 1 << super()._block_rows(row_bytes, min_rows).bit_length() - 1
+
+    def _batch_size(self, needed: int, current: int) -> int:
+        return _padded_size(max(needed, _SMALL_BATCH), current)
 
     def _last_arguments(self, consts: Any) -> tuple[Any, ...]:
         if consts is None or self.is_gpu:

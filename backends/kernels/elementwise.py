@@ -1,4 +1,4 @@
-"""`Backend.update` in one pass on the CPU."""
+"""`Backend.update` and `Backend.scatter`, compiled for the CPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,6 +20,38 @@ def run(count, scalars_at, fed_at, {addresses}):
         {items}, = fn(sqrt, {items}, fed[i], {scalars})
     return 0
 """
+_SCATTER = """
+def run(count, size, target_at, index_at, values_at):
+    target = pointer(target_at, float64)
+    index = pointer(index_at, int64)
+    values = pointer(values_at, float64)
+    for i in range(count):
+        if uint64(index[i]) >= uint64(size):
+            return i
+        target[index[i]] += values[i]
+    return count
+"""
+
+
+def add_at(target: np.ndarray, index: np.ndarray, values: np.ndarray) -> None:
+    """`numpy.add.at`, bit for bit. That holds Python's lock, and so leaves the pool on one core."""
+    plain = (target.dtype, index.dtype, values.dtype) == ("float64", "int64", "float64")
+    plain &= all(x.ndim == 1 and x.flags.c_contiguous and x.size for x in (target, index, values))
+    run = (
+        plain
+        and kernels.enabled()
+        and demand_for(_scatter).function(index.size // _ELEMENTS_PER_PIXEL)
+    )
+    done = 0
+    if run and len(index) == len(values):
+        done = run(len(index), len(target), *map(address_of, (target, index, values)))
+    if done < len(index):
+        np.add.at(target, index[done:], values[done:])
+
+
+def _scatter() -> Program:
+    types = {each.__name__: each for each in (np.float64, np.int64, np.uint64)}
+    return Program(defined(_SCATTER, types), reorder=False)
 
 
 def update_in_place(

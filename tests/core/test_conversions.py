@@ -5,7 +5,6 @@ import datetime
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 
 import accel
@@ -51,19 +50,6 @@ def test_columns_in_another_order(labels, tmp_path):
             each.predict(frame[labels[::-1]])
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), NaiveBayes()])
-@pytest.mark.parametrize("kind", [pl.DataFrame, pd.DataFrame, pa.table])
-def test_times_and_categories_do_not_pass_for_numbers(model, kind):
-    days = [datetime.datetime(2024, 1, 1 + k) for k in range(6)]
-    with pytest.raises(ValueError, match=r"'day'.*days or seconds"):
-        model.fit(kind({"a": X[:6, 0], "day": days}), [0, 1] * 3)
-    frame = pd.DataFrame({"a": X[:6, 0], "size": pd.Categorical([*"112233"])})
-    frames = [pl.from_pandas(frame), pa.table(frame), frame.assign(size=frame["size"].map(int))]
-    for each in frames:
-        with pytest.raises(ValueError, match=r"'size'.*categorical"):
-            model.fit(each, [0, 1] * 3)
-
-
 def test_a_date_beside_numbers_in_polars():
     model = LinearRegression().fit(pl.DataFrame({"a": X[:, 0], "day": X[:, 1]}), Y)
     with pytest.raises(ValueError, match="Date"):
@@ -76,7 +62,7 @@ def test_messages_name_the_cell():
         LinearRegression().fit(frame, [1, 2, 3])
     assert NaiveBayes().fit(frame.to_numpy(), [0, 1, 1]).class_count_.tolist() == [1, 2]
     with pytest.raises(ValueError, match=r"row 2, column 1 \('b'\)"):
-        LinearRegression().fit(frame.assign(b=["1", "2", "x"]), [1, 2, 3])
+        LinearRegression().fit(frame.fillna(2), [1, 2, 3]).predict(frame.assign(b=["1", "2", "x"]))
     with pytest.raises(ValueError, match=r"reshape\(1, -1\)"):
         LinearRegression().fit(X, Y).predict(X[0])
 

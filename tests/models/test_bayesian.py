@@ -66,7 +66,7 @@ def exact_posterior(terms, y, prior, noise):
 def test_equals_the_closed_form(xp, weighted):
     (X, y), query = table(), table(seed=1)[0] * 2
     w = np.random.default_rng(2).uniform(0.1, 2, 60) if weighted else None
-    model = BayesianRegression(prior_precision=2.0, noise_precision=0.7)
+    model = BayesianRegression(prior_precision=2.0, noise_precision=0.7, weights="counts")
     model.fit(xp.asarray(X), xp.asarray(y), w)
     mean, covariance, evidence = closed_form(X, y, 2.0, 0.7, w)
     assert_allclose(xp.numpy(model.coef_), mean[1:], rtol=1e-10)
@@ -358,10 +358,10 @@ def test_bad_data():
         ((X[:2], y[:2]), "2 sample.*need 3"),
         ((X, np.c_[y, y]), "2 columns"),
         ((X, y * np.inf), "infinity"),
-        ((X, y, np.full(60, 1 / 60)), "mean of 1"),
+        ((X, y, np.full(60, 1 / 60)), "too few"),
     ]:
         with pytest.raises(ValueError, match=message):
-            BayesianRegression().fit(*data)
+            BayesianRegression(weights="counts").fit(*data)
 
 
 def test_traces_with_x64_off():
@@ -389,7 +389,13 @@ def test_names_saving_and_more_rows_after_loading(tmp_path):
 
 
 def test_scikit_learn_checks():
-    run_checks(BayesianRegression())
+    run_checks(BayesianRegression(weights="counts"))
+    reason = "a weight is a precision, and not a count of rows"
+    kinds = ("dense", "sparse")
+    run_checks(
+        BayesianRegression(),
+        {f"check_sample_weight_equivalence_on_{x}_data": reason for x in kinds},
+    )
 
 
 @pytest.mark.parametrize(

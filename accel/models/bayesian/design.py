@@ -12,13 +12,12 @@ from accel.backends import linalg
 from accel.core.rows import Rows
 from accel.models.linear.normal import solve_normal
 from accel.numerics.basis import Basis
-from accel.numerics.factor import System, factorise
+from accel.numerics.factor import System, factorise, polished
 from accel.numerics.polynomials import Terms
 from accel.numerics.rank import EPS
-from accel.numerics.regression import Statistics, transformed_moments
+from accel.numerics.regression import Statistics
 from accel.numerics.scaling import Scaling
 
-_POLISH_ABOVE = 1e-9  # relative error of the factor
 # A term of standardised inputs with less spread than this is constant, as the square of ±1 is.
 _CONSTANT = 1e-6
 _LOST = 1e-10  # a term this much smaller than its parts is mostly rounding, and is not scaled up
@@ -43,15 +42,11 @@ class ReducedDesign:
         factor = factorise(system, rows)
         # Any least-squares solution serves; the prior will choose among them.
         solution, rss = solve_normal(replace(factor, null=factor.null[:, :0]), rows)
+        factor = factor if rows is None else polished(factor, rows)
         length = np.linalg.norm(factor.root, axis=0)
         size = np.sqrt(np.maximum(system.hessian.diagonal(), 0)) * system.varies
         invert: Any = np.linalg.inv if factor.rank == len(size) else np.linalg.pinv
         matrix = invert(factor.root / length) / length[:, None] * size
-        if rows is not None and factor.error > _POLISH_ABOVE:
-            transform = system.unit[:, None] * factor.root
-            again = transformed_moments(rows, stats, system.mean, transform)
-            values, axes = np.linalg.eigh(again.about(intercept))
-            matrix = (axes * np.sqrt(np.maximum(values, 0))).T @ matrix
         weights = solution.weights[:, 0]
         least = _rounding_squares(system, size * weights, exact=rows is not None)
         left = max(float(rss[0]), least)
@@ -60,10 +55,7 @@ class ReducedDesign:
     def only(self, terms: Terms) -> "ReducedDesign":
         """The design of a polynomial whose terms are among this one's, with a triangular matrix."""
         basis = replace(self.basis, terms=terms)
-        place = {term: k for k, term in enumerate(self.basis.terms.monomials())}
-        wanted = [place[term] for term in terms.monomials()]
-        columns = np.empty(terms.size, "intp")
-        columns[terms.places_in_basis()] = self.basis.terms.places_in_basis()[wanted]
+        columns = terms.places_among(self.basis.terms)
         both = np.column_stack([self.matrix[:, columns], self.target])
         both = np.asarray(np.linalg.qr(both, mode="r"))
         both = np.pad(both, ((0, terms.size + 1 - len(both)), (0, 0)))

@@ -10,27 +10,26 @@ from accel.core import options
 from accel.core.rows import Rows, require_one_target
 from accel.core.state import Saved, State
 from accel.estimator.incremental import Incremental
+from accel.estimator.intervals import IntervalRegressor
 from accel.estimator.scores import r_squared
 from accel.models.bayesian.design import ReducedDesign
-from accel.models.bayesian.evidence import Optimum, Precisions
-from accel.models.bayesian.posterior import Hypothesis, Posterior, PredictiveSpread
+from accel.models.bayesian.evidence import Observations, Optimum, Precisions
+from accel.models.bayesian.posterior import Hypothesis, Posterior
 from accel.models.bayesian.wide import wide_posterior
 from accel.models.linear.equation import PolynomialRegressor
 from accel.models.linear.solution import Solution
+from accel.models.linear.spread import Spread
 from accel.models.linear.wide import CentredRows, is_wide
 from accel.numerics.polynomials import Terms
-from accel.numerics.regression import Statistics, gather_more
+from accel.numerics.regression import Statistics, gather_more, geometric_mean, terms_of
 
-# Unless `max_degree` says otherwise, degree="auto" goes this far.
-_AUTO_DEGREE = 10
-_AUTO_TERMS = 500
 _TIE = 1e-6  # in log evidence; the lower degree then wins
 
 
-class BayesianRegression(PolynomialRegressor, Incremental):
+class BayesianRegression(PolynomialRegressor, IntervalRegressor, Incremental):
     """A line or a polynomial with a Gaussian prior on its weights, and error bars on predictions.
 
-    The intercept has a flat prior. `sample_weight` counts: a weight of 2 is the row seen twice.
+    The intercept has a flat prior.
 
     Options:
         degree, interactions: each input's powers up to `degree`, and on request their products.
@@ -42,6 +41,8 @@ class BayesianRegression(PolynomialRegressor, Incremental):
             units of `X`. "standardized": the weight of each standardised input, so that units and
             offsets do not matter; powers enter as Chebyshev polynomials, scaled down by their
             degree. "auto": "coef" if `prior_precision` is given, else "standardized".
+        weights: what `sample_weight` is. "precision": one over a row's noise variance, in any
+            unit. "counts": how often the row was seen.
 
     After `fit`: `coef_` and its covariance `sigma_`, `intercept_`, `prior_`, `prior_precision_`,
     `noise_precision_`, `log_evidence_`, `degree_`, `r2_`, and the `log_evidences_` of all the
@@ -59,7 +60,7 @@ class BayesianRegression(PolynomialRegressor, Incremental):
     degrees_: list[int]
     log_evidences_: list[float]
     r2_: Annotated[Array, Saved("")]
-    _band: PredictiveSpread
+    _band: Spread
 
     _flat = True
     _checks: ClassVar = {
@@ -70,6 +71,7 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         "prior_precision": options.optional(options.positive),
         "noise_precision": options.optional(options.positive),
         "prior": options.one_of("auto", "coef", "standardized"),
+        "weights": options.one_of("precision", "counts"),
     }
 
     def __init__(
@@ -82,6 +84,7 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         prior_precision: float | None = None,
         noise_precision: float | None = None,
         prior: str = "auto",
+        weights: str = "precision",
     ) -> None:
         self.degree = degree
         self.max_degree = max_degree
@@ -90,6 +93,7 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         self.prior_precision = prior_precision
         self.noise_precision = noise_precision
         self.prior = prior
+        self.weights = weights
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The posterior mean at each row. With `return_std`, also the standard deviation of a new
@@ -97,7 +101,17 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         return self._apply(self._with_std, X) if return_std else super().predict(X)
 
     def _with_std(self, backend: Backend, X: Array) -> tuple[Array, Array]:
-        return self._shaped_like_y(backend, X), self._band.std(backend, X)
+        return self._shaped_like_y(backend, X), self._band.std(backend, X, with_noise=True)[:, 0]
+
+    def _noise(self) -> tuple[np.ndarray, float]:
+        return self._band.scale, np.inf
+
+    def _typical_weight(self) -> float:
+        stats = self._statistics if self.weights == "precision" else None
+        return 1.0 if stats is None else geometric_mean(stats.log_weight, stats.count)
+
+    def _curve_std(self, backend: Backend, X: Array) -> Array:
+        return self._band.std(backend, X)
 
     def _check_rows(self, rows: Rows) -> None:
         require_one_target(rows)
@@ -122,17 +136,19 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         solution = Solution.from_state(state.section("polynomial"))
         return {
             "_fitted_solution": solution,
-            "_band": PredictiveSpread.from_state(state.section("band"), solution.basis),
+            "_band": Spread.from_state(state.section("band"), solution.basis),
             "_statistics": resume and Statistics.from_state(resume),
         }
 
     def _terms(self, rows: Rows) -> Terms:
         """Those of the highest degree to try."""
         degree = self.max_degree if isinstance(self.degree, str) else self.degree
-        if degree is None:
-            higher = (Terms(rows.width, k, self.interactions) for k in range(2, _AUTO_DEGREE + 1))
-            degree = 1 + sum(terms.size <= _AUTO_TERMS for terms in higher)
-        return Terms(rows.width, degree, self.interactions)
+        return terms_of(rows, degree, self.interactions)
+
+    def _observations(self, count: int, weight: float, log_weight: float) -> Observations:
+        if self.weights == "counts":
+            return Observations(weight, 0.0)
+        return Observations(count, 0.0 if np.isnan(log_weight) else log_weight)
 
     def _prior(self) -> tuple[str, Precisions]:
         given = Precisions(self.prior_precision, self.noise_precision)
@@ -140,20 +156,12 @@ class BayesianRegression(PolynomialRegressor, Incremental):
             return self.prior, given
         return "standardized" if given.prior is None else "coef", given
 
-    def _candidates(self, stats: Statistics) -> list[Terms]:
-        top = stats.basis.terms
-        if self.degree != "auto":
-            return [top]
-        # A curve that can pass through every point leaves nothing to tell the noise by.
-        higher = (top._replace(degree=k) for k in range(2, top.degree + 1))
-        max_terms = stats.weight - self.fit_intercept
-        return [top._replace(degree=1), *(terms for terms in higher if terms.size < max_terms)]
-
     def _infer_wide(self, rows: Rows, terms: Terms) -> dict[str, Any] | None:
         """`_infer` in the space of the rows, if that is sound."""
         terms.check_size()  # `sigma_` has a row and a column for each
         (prior, given), data = self._prior(), CentredRows(rows, self.fit_intercept)
-        found = wide_posterior(data, prior == "coef", given) if data.weight > 3 else None
+        seen = self._observations(rows.count(), data.weight, 2 * np.log(data.root).sum())
+        found = wide_posterior(data, prior == "coef", given, seen) if seen.number > 3 else None
         if found is None:
             return None
         posterior, optimum = found
@@ -162,11 +170,15 @@ class BayesianRegression(PolynomialRegressor, Incremental):
     def _infer(self, stats: Statistics, rows: Rows | None) -> dict[str, Any]:
         """The fitted attributes. `rows`, if given, are all the rows, to read again."""
         (prior, given), intercept = self._prior(), self.fit_intercept
+        seen, top = (
+            self._observations(stats.count, stats.weight, stats.log_weight),
+            stats.basis.terms,
+        )
         if rows is not None and given.noise is None:
-            _require_enough(stats, intercept + (given.prior is None))
+            _require_enough(stats, seen, intercept + (given.prior is None))
         design, evidences, best = ReducedDesign.of(stats, intercept, rows), {}, None
-        for terms in self._candidates(stats):
-            hypothesis = Hypothesis(design.only(terms), prior == "coef", intercept, given)
+        for terms in top.lower_degrees(seen.number - intercept) if self.degree == "auto" else [top]:
+            hypothesis = Hypothesis(design.only(terms), prior == "coef", intercept, given, seen)
             evidences[terms.degree] = hypothesis.optimum.log_evidence
             if best is None or evidences[terms.degree] > best.optimum.log_evidence + _TIE:
                 best = hypothesis
@@ -209,8 +221,8 @@ class BayesianRegression(PolynomialRegressor, Incremental):
         }
 
 
-def _require_enough(stats: Statistics, too_few: int) -> None:
-    if stats.weight > too_few + 1e-9:
+def _require_enough(stats: Statistics, seen: Observations, too_few: int) -> None:
+    if seen.number > too_few + 1e-9:
         return
     if stats.count <= too_few:
         raise InputError(
@@ -218,6 +230,6 @@ def _require_enough(stats: Statistics, too_few: int) -> None:
             "or give noise_precision"
         )
     raise InputError(
-        f"sample_weight adds up to {stats.weight:.3g}, but a weight counts observations, and "
-        "that is too few to estimate the noise; scale the weights to a mean of 1"
+        f"sample_weight adds up to {stats.weight:.3g}, which with weights='counts' is too few "
+        "observations to estimate the noise"
     )

@@ -19,6 +19,17 @@ class Precisions(NamedTuple):
     noise: float | None
 
 
+class Observations(NamedTuple):
+    """What the rows' weights come to in the likelihood."""
+
+    number: float
+    log_weight: float  # the sum of the logarithms of their relative precisions
+
+    def dof_and_constant(self, intercept: bool, weight: float) -> tuple[float, float]:
+        """See `Evidence`. `weight` is the total."""
+        return self.number - intercept, (self.log_weight - intercept * math.log(weight)) / 2
+
+
 class Optimum(NamedTuple):
     ratio: float  # the prior's precision over the noise's: a ridge penalty
     prior: float
@@ -34,7 +45,7 @@ class Evidence:
     projected_target: np.ndarray  # the target along each left singular vector
     rss: float  # what is left of its sum of squares; above zero
     dof: float  # the rows, less one for an intercept
-    constant: float  # what integrating out the intercept adds to the log evidence
+    constant: float  # what the weights, and integrating out the intercept, add to the log evidence
     given: Precisions
 
     def optimum(self) -> Optimum:

@@ -1,82 +1,22 @@
-"""The posterior over a polynomial's weights, and the spread of its predictions."""
+"""The posterior over a polynomial's weights."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend
-from accel.core.state import State
-from accel.estimator.base import map_rows
 from accel.models.bayesian.design import ReducedDesign, decompose
-from accel.models.bayesian.evidence import Evidence, Optimum, Precisions
+from accel.models.bayesian.evidence import Evidence, Observations, Optimum, Precisions
 from accel.models.linear.solution import Solution
-from accel.numerics.basis import Basis
-from accel.numerics.polynomials import Terms, expand
+from accel.models.linear.spread import Spread
 from accel.numerics.rank import EPS
 from accel.numerics.regression import Statistics
-from accel.numerics.scaling import Scaling
-
-
-@dataclass(frozen=True, eq=False)
-class PredictiveSpread:
-    """A new target's variance is `noise² * (base + |(basis terms - mean) @ root|²)`.
-
-    With more terms than rows, `root` is a downdate: that square is then taken from
-    the prior's, `|(basis terms - mean) * prior|²`.
-    """
-
-    basis: Basis
-    mean: np.ndarray  # (terms,)
-    root: np.ndarray  # (terms, directions)
-    base: float  # the noise's share, and the intercept's
-    noise: float
-    prior: np.ndarray | None = None
-
-    def to_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "basis"}
-
-    @classmethod
-    def from_state(cls, state: State, basis: Basis) -> "PredictiveSpread":
-        mean, root = state.array("mean", "terms"), state.array("root", "terms _")
-        base, noise = state.value("base", float), state.value("noise", float)
-        return cls(basis, mean, root, base, noise, state.optional_array("prior", "terms"))
-
-    def std(self, backend: Backend, X: Array) -> Array:
-        basis, dtype = self.basis, backend.dtype_of(X)
-        out_type = dtype if dtype == "float32" else backend.float64
-        scaling = basis.scaling.astype(backend.float64)
-        consts = _Consts(scaling, self.mean, self.root, self.base, self.noise, self.prior)
-        known = not np.isnan(self.noise)  # until there are rows enough, NaN is the answer
-        spec, row_bytes = (basis.terms, out_type), 24 * basis.terms.size
-        return map_rows(backend, _block_std, spec, X, consts, row_bytes=row_bytes, refuse_nan=known)
-
-
-class _Consts(NamedTuple):
-    scaling: Scaling
-    mean: Array
-    root: Array
-    base: Array
-    noise: Array
-    prior: Array | None
-
-
-def _block_std(backend: Backend, spec: tuple[Terms, np.dtype], X: Array, consts: _Consts) -> Array:
-    xp, (terms, out_type) = backend.xp, spec
-    Z = expand(backend, terms, X, consts.scaling)
-    Z -= consts.mean
-    projected = Z @ consts.root
-    unknown = xp.vecdot(projected, projected)
-    if consts.prior is not None:
-        Z *= consts.prior
-        unknown = xp.maximum(xp.vecdot(Z, Z) - unknown, 0.0)
-    return backend.astype(consts.noise * xp.sqrt(consts.base + unknown), out_type)
 
 
 class Posterior(NamedTuple):
     solution: Solution
-    band: PredictiveSpread
+    band: Spread
     covariance: np.ndarray  # of the coefficients, in the caller's units
     rss: float  # the sum of squared residuals
     error: float  # relative: what rounding in the Gram matrix could do to the weights
@@ -86,7 +26,12 @@ class Hypothesis:
     """One set of terms with its prior, and the precisions that suit them best."""
 
     def __init__(
-        self, design: ReducedDesign, on_coef: bool, intercept: bool, given: Precisions
+        self,
+        design: ReducedDesign,
+        on_coef: bool,
+        intercept: bool,
+        given: Precisions,
+        observations: Observations,
     ) -> None:
         self.design, self.on_coef, self.intercept = design, on_coef, intercept
         self.change = design.raw_terms() if on_coef else design.standardised_terms()
@@ -98,7 +43,7 @@ class Hypothesis:
             )
         self.left, self.singular, self.right = decompose(matrix, any_units=on_coef)
         self.projected_target = design.target @ self.left
-        dof, constant = design.weight - intercept, -intercept * np.log(design.weight) / 2
+        dof, constant = observations.dof_and_constant(intercept, design.weight)
         evidence = Evidence(self.singular, self.projected_target, design.rss, dof, constant, given)
         self.optimum: Optimum = evidence.optimum()
 
@@ -113,9 +58,7 @@ class Hypothesis:
             basis, weights, design.mean, stats.targets, self.intercept
         )
         solution = replace(solution, coef=coef)
-        band = PredictiveSpread(
-            basis, design.mean, root, float(1 + self.intercept / design.weight), noise
-        )
+        band = Spread(basis, design.mean, root, self.intercept / design.weight, np.array([noise]))
         rss = design.rss + np.sum((self.projected_target * (ratio * width**2)) ** 2)
         error = EPS * np.sum(design.matrix**2, axis=0) @ np.vecdot(root, root)
         moved = moved * noise

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from accel.models.bayesian.evidence import Evidence, Optimum, Precisions
-from accel.models.bayesian.posterior import Posterior, PredictiveSpread
+from accel.models.bayesian.evidence import Evidence, Observations, Optimum, Precisions
+from accel.models.bayesian.posterior import Posterior
 from accel.models.linear.solution import Solution
+from accel.models.linear.spread import Spread
 from accel.models.linear.wide import CentredRows
 from accel.numerics.rank import EPS
 
@@ -14,7 +15,7 @@ _MIN_EIGENVALUE_SHARE = (
 
 
 def wide_posterior(
-    data: CentredRows, on_coef: bool, given: Precisions
+    data: CentredRows, on_coef: bool, given: Precisions, observations: Observations
 ) -> tuple[Posterior, Optimum] | None:
     """None if the rows are too ill-conditioned for this route."""
     Z, y, weight, intercept = data.Z, data.Y[:, 0], data.weight, data.centred
@@ -33,10 +34,8 @@ def wide_posterior(
     level = weight * float(data.targets.mean[0]) ** 2
     rounding = (4 * EPS) ** 2 * (y @ y + level) or weight * EPS**2
     rss = max(float(np.sum((y @ left[:, ~real]) ** 2)), rounding)
-    constant = -intercept * np.log(weight) / 2
-    optimum = Evidence(
-        singular, projected_target, rss, weight - intercept, constant, given
-    ).optimum()
+    dof, constant = observations.dof_and_constant(intercept, weight)
+    optimum = Evidence(singular, projected_target, rss, dof, constant, given).optimum()
 
     # The posterior is the prior, less a downdate along the rows' own directions.
     ratio, noise = optimum.ratio, optimum.noise**-0.5
@@ -48,9 +47,7 @@ def wide_posterior(
     np.negative(covariance, out=covariance)
     covariance.flat[:: len(coef) + 1] += (change * noise) ** 2 / ratio
     solution: Solution = data.solution(coef)
-    root, base = np.sqrt(1 / ratio), float(1 + intercept / weight)
-    band = PredictiveSpread(
-        solution.basis, data.offset, downdate * root, base, noise, change * root
-    )
+    root, base, scale = np.sqrt(1 / ratio), intercept / weight, np.array([noise])
+    band = Spread(solution.basis, data.offset, downdate * root, base, scale, prior=change * root)
     rss += float(np.sum((projected_target * (ratio * width**2)) ** 2))
     return Posterior(solution, band, covariance, rss, 0.0), optimum

@@ -7,6 +7,7 @@ import numpy as np
 
 from accel.backends import Array, Backend
 from accel.core import options
+from accel.core.encoding import RAISED
 from accel.estimator.regressor import Regressor
 from accel.models.linear.coefficients import PolynomialModel
 from accel.models.linear.solution import Solution
@@ -16,12 +17,10 @@ from accel.numerics.rank import EPS
 from accel.numerics.regression import Statistics
 from accel.numerics.scaling import Scaling
 
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-
 
 def _factors(term: Monomial, names: Sequence[str]) -> list[tuple[str, str]]:
     powers = ((names[k], len(list(repeats))) for k, repeats in itertools.groupby(term))
-    return [(name, str(power).translate(_RAISED) if power > 1 else "") for name, power in powers]
+    return [(name, str(power).translate(RAISED) if power > 1 else "") for name, power in powers]
 
 
 def term_names(terms: Terms, names: Sequence[str]) -> list[str]:

@@ -1,25 +1,25 @@
-"""`LinearRegression` and `LeastSquaresClassifier`: options, choice of solver, fitted attributes."""
+"""What the least-squares estimators share: options, choice of solver, fitted attributes."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from accel._errors import AccuracyWarning, warn
+from accel._errors import AccuracyWarning, InputError, warn
 from accel.backends import Array, Backend
 from accel.core import options
 from accel.core.rows import Rows
 from accel.core.state import Saved, State
 from accel.estimator.classifier import IncrementalClassifier
 from accel.estimator.incremental import Incremental
-from accel.estimator.scores import r_squared
 from accel.models.linear.coefficients import PolynomialModel
+from accel.models.linear.cross_validation import cross_validate
 from accel.models.linear.descent import descend
-from accel.models.linear.equation import PolynomialRegressor
+from accel.models.linear.inference import Inference
 from accel.models.linear.minibatch import descend_in_batches
 from accel.models.linear.minibatch_plan import Problem
-from accel.models.linear.normal import residual_squares, solve_normal, unit_errors
+from accel.models.linear.normal import residual_squares, solve_normal
 from accel.models.linear.solution import Solution
 from accel.models.linear.wide import CentredRows, is_wide, solve_wide
 from accel.numerics.basis import Basis
@@ -27,22 +27,12 @@ from accel.numerics.factor import Factor, System, cholesky, factorise
 from accel.numerics.optimize.driver import Result
 from accel.numerics.optimize.quadratic import DescentOptions
 from accel.numerics.polynomials import Terms
-from accel.numerics.regression import Statistics, gather, gather_more
+from accel.numerics.regression import Statistics, gather, gather_more, terms_of
 
 # From this many float32 inputs, products in float32 and a refinement beat products in float64.
 _MANY_INPUTS = 256
 _FLOAT32_TOL = 1e-6  # descent cannot refine those products, so a finer `tol` needs float64
 _MINI_BATCH_DEFAULTS = DescentOptions(max_iter=10_000, tol=1e-4)
-
-
-class _Residuals(NamedTuple):
-    """What is known of how well a solution fits."""
-
-    samples: int
-    rss: np.ndarray  # each target's sum of squared residuals
-    squares: np.ndarray  # and its own sum of squares
-    rank: int
-    factor: Factor | None = None
 
 
 class _LeastSquares(PolynomialModel, Incremental):
@@ -52,11 +42,19 @@ class _LeastSquares(PolynomialModel, Incremental):
     loss_curve_: Annotated[list[float], Saved(optional=True)]
     n_iter_: int
     converged_: Annotated[bool, Saved(optional=True)]
+    alpha_: Annotated[float, Saved(optional=True)]
+    degree_: Annotated[int, Saved(optional=True)]
+    alphas_: Annotated[np.ndarray, Saved("_", optional=True)]
+    degrees_: Annotated[list[int], Saved(optional=True)]
+    cv_scores_: Annotated[np.ndarray, Saved(optional=True)]
 
+    alpha: Any  # this and the degree are numbers by the time that a solver sees them
+    degree: Any
     _checks: ClassVar = {
-        "degree": options.integer,
+        "degree": options.or_auto(options.integer),
+        "max_degree": options.optional(options.integer),
         "interactions": options.boolean,
-        "alpha": options.number,
+        "alpha": options.or_auto(options.number),
         "fit_intercept": options.boolean,
         "solver": options.one_of("normal", "gradient"),
         "learning_rate": options.optional(options.positive),
@@ -70,9 +68,11 @@ class _LeastSquares(PolynomialModel, Incremental):
     def __init__(
         self,
         *,
-        degree: int = 1,
+        degree: int | str = 1,
+        max_degree: int | None = None,
         interactions: bool = False,
-        alpha: float = 0.0,
+        alpha: float | str = 0.0,
+        cv: Any = 5,
         fit_intercept: bool = True,
         solver: str = "normal",
         learning_rate: float | None = None,
@@ -84,8 +84,10 @@ class _LeastSquares(PolynomialModel, Incremental):
         random_state: Any = None,
     ) -> None:
         self.degree = degree
+        self.max_degree = max_degree
         self.interactions = interactions
         self.alpha = alpha
+        self.cv = cv
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.learning_rate = learning_rate
@@ -121,24 +123,54 @@ class _LeastSquares(PolynomialModel, Incremental):
 
     def _fit(self, rows: Rows, callback: Callable[[Self], Any] | None = None) -> dict[str, Any]:
         terms = self._terms(rows)
+        if not self._chooses():
+            return self._fit_terms(rows, terms, None, callback)
+        open_degree, open_alpha = self.degree == "auto", self.alpha == "auto"
+        with rows.host_algebra(terms.size):
+            alpha = None if open_alpha else self.alpha
+            choice = cross_validate(rows, terms, open_degree, alpha, self.fit_intercept, self.cv)
+        self.alpha, self.degree = choice.alpha, choice.terms.degree
+        return self._fit_terms(rows, choice.terms, choice.statistics, callback) | {
+            "alpha_": self.alpha,
+            "degree_": self.degree,
+            "alphas_": choice.alphas,
+            "degrees_": choice.degrees,
+            "cv_scores_": choice.scores[
+                slice(None) if open_degree else 0, slice(None) if open_alpha else 0
+            ],
+        }
+
+    def _chooses(self) -> bool:
+        return "auto" in (self.alpha, self.degree)
+
+    def _fit_terms(
+        self, rows: Rows, terms: Terms, stats: Statistics | None, callback: Any
+    ) -> dict[str, Any]:
+        """`stats` are those of the rows, if they have been gathered."""
         each_step = None if callback is None else partial(self._call_back, rows, callback)
         if self.solver == "gradient" and self.batch_size is not None:
             return self._from_descent(self._mini_batches(rows, terms, each_step))
         with rows.host_algebra(terms.size):
             if self.solver == "gradient":
                 settings = self._descent_options()
-                factor = self._factor(rows, terms, self.scale, settings.tol > _FLOAT32_TOL)
+                factor = self._factor(rows, terms, stats, self.scale, settings.tol > _FLOAT32_TOL)
                 result = descend(rows.backend, factor, settings, self.scale, each_step)
-                return self._from_descent(result, factor)
+                return self._from_descent(result, factor, rows)
             if is_wide(rows, terms):
                 data = CentredRows(rows, self.fit_intercept)
                 solution, rss, rank = solve_wide(data, self.alpha)
-                residuals = _Residuals(rows.count(), rss, data.targets.squares, rank)
-                return _coefficients(solution) | self._quality(residuals)
-            factor = self._factor(rows, terms)
-            return self._from_factor(factor, *solve_normal(factor, rows))
+                squares = data.targets.squares
+                inference = Inference(rows.count(), rank, self.fit_intercept, np.nan, rss, squares)
+                return _coefficients(solution) | self._quality(inference, None, solution, rows)
+            factor = self._factor(rows, terms, stats)
+            return self._from_factor(factor, *solve_normal(factor, rows), rows)
 
     def _gather(self, rows: Rows, earlier: Statistics | None) -> Statistics:
+        if self._chooses():
+            raise InputError(
+                "partial_fit cannot choose alpha or degree; fit a Stream of the pieces, or set "
+                "them to numbers, such as the alpha_ and degree_ of an earlier fit"
+            )
         return gather_more(rows, earlier, self._terms(rows), self.fit_intercept)
 
     def _solve(self, rows: Rows, statistics: Statistics) -> dict[str, Any]:
@@ -170,10 +202,12 @@ class _LeastSquares(PolynomialModel, Incremental):
         return {
             "_fitted_solution": Solution.from_state(state.section("polynomial")),
             "_statistics": resume and Statistics.from_state(resume),
+            "_inference": None,
         }
 
     def _terms(self, rows: Rows) -> Terms:
-        terms = Terms(rows.width, self.degree, self.interactions)
+        degree = self.max_degree if self.degree == "auto" else self.degree
+        terms = terms_of(rows, degree, self.interactions)
         if not terms.plain:
             terms.check_size()
         return terms
@@ -186,7 +220,12 @@ class _LeastSquares(PolynomialModel, Incremental):
         )
 
     def _factor(
-        self, rows: Rows, terms: Terms, scale: bool = True, allow_float32: bool = True
+        self,
+        rows: Rows,
+        terms: Terms,
+        stats: Statistics | None,
+        scale: bool = True,
+        allow_float32: bool = True,
     ) -> Factor:
         """`allow_float32`: the solver can refine away the error of float32 products, or bear it."""
 
@@ -197,6 +236,8 @@ class _LeastSquares(PolynomialModel, Incremental):
         if not scale:
             raw = Basis.raw(terms, np.abs(rows.sample()[0]).max(axis=0))
             return factorise(system(basis=raw), rows)
+        if stats is not None:
+            return factorise(System(stats, self.alpha, self.fit_intercept), rows)
         many = terms.plain and rows.width >= _MANY_INPUTS
         try_float32 = many and rows.dtype == "float32" and allow_float32
         quick = cholesky(system(dtype="float32")) if try_float32 else None
@@ -216,81 +257,37 @@ class _LeastSquares(PolynomialModel, Incremental):
 
     # From what a solver returns to the fitted attributes.
 
-    def _from_descent(self, result: Result, factor: Factor | None = None) -> dict[str, Any]:
+    def _from_descent(
+        self, result: Result, factor: Factor | None = None, rows: Rows | None = None
+    ) -> dict[str, Any]:
         result.warn()
         if factor is None:
             return _coefficients(result.x) | result.attributes()
         rss = residual_squares(factor.system, result.x)
-        return self._from_factor(factor, result.x, rss) | result.attributes()
+        return self._from_factor(factor, result.x, rss, rows) | result.attributes()
 
-    def _from_factor(self, factor: Factor, solution: Solution, rss: np.ndarray) -> dict[str, Any]:
-        stats = factor.system.stats
-        residuals = _Residuals(stats.count, rss, factor.system.squares, factor.rank, factor)
-        return _coefficients(solution) | self._quality(residuals) | {"_statistics": stats}
+    def _from_factor(
+        self, factor: Factor, solution: Solution, rss: np.ndarray, rows: Rows | None = None
+    ) -> dict[str, Any]:
+        quality = self._quality(Inference.of(factor, rss), factor, solution, rows)
+        return _coefficients(solution) | quality | {"_statistics": factor.system.stats}
 
-    def _quality(self, residuals: _Residuals) -> dict[str, Any]:
-        return {"rank_": None if self.alpha else residuals.rank}
+    def _quality(
+        self, inference: Inference, factor: Factor | None, solution: Solution, rows: Rows | None
+    ) -> dict[str, Any]:
+        return {"rank_": None if self.alpha else inference.rank}
 
 
 def _coefficients(solution: Solution) -> dict[str, Any]:
     """What every fit sets. A solver that counts steps or keeps statistics overwrites those."""
-    return solution.attributes() | {"n_iter_": 1, "_statistics": None}
-
-
-class LinearRegression(_LeastSquares, PolynomialRegressor):
-    """Least squares, for a line or a polynomial, with one target or many.
-
-    Minimises `sum(sample_weight * (y - prediction)**2) + alpha * |coef_|**2`. Where many fits are
-    equally good, `coef_` is the one of least norm.
-
-    Options:
-        degree, interactions: each input's powers up to `degree`, and on request their products.
-        solver: "normal" (the normal equation) or "gradient" (gradient descent), which takes:
-        learning_rate, momentum: by default the best for each step. The rate is on scaled inputs.
-        scale: False descends on the inputs as they are.
-        batch_size: rows in a mini-batch, shuffled by `random_state`; None uses all rows.
-        max_iter: most steps (100,000), or epochs of mini-batches (10,000).
-        tol: stop when the loss is within this share of the variance of y from its minimum
-            (1e-20; with mini-batches, 1e-4).
-
-    After `fit`: `coef_` (x1, x1², x2, x2², then cross terms), `intercept_`, `rank_`, `r2_`,
-    `residual_std_`, `coef_stderr_` and `intercept_stderr_`; after descent, also `loss_curve_`,
-    `n_iter_` and `converged_`.
-    """
-
-    r2_: Annotated[Array, Saved("targets?", optional=True)]
-    residual_std_: Annotated[Array, Saved("targets?", optional=True)]
-    coef_stderr_: Annotated[Array, Saved("targets? terms", optional=True)]
-    intercept_stderr_: Annotated[Array, Saved("targets?", optional=True)]
-
-    def _quality(self, residuals: _Residuals) -> dict[str, Any]:
-        count, rss, squares, rank, factor = residuals
-        dof = count - rank - self.fit_intercept
-        error = np.sqrt(rss / dof) if dof > 0 else np.full(len(rss), np.nan)
-        quality = super()._quality(residuals) | {
-            "r2_": r_squared(rss, squares),
-            "residual_std_": error,
-        }
-        if factor is None or self.alpha:
-            return quality
-        coef, intercept = unit_errors(factor)
-        coef_stderr, intercept_stderr = error[:, None] * coef, error * intercept
-        if rank < len(coef):
-            free, free_intercept = factor.undetermined()
-            coef_stderr[:, free] = np.inf
-            intercept_stderr[:] = np.inf if free_intercept else intercept_stderr
-        return quality | {"coef_stderr_": coef_stderr, "intercept_stderr_": intercept_stderr}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    return solution.attributes() | {"n_iter_": 1, "_statistics": None, "_inference": None}
 
 
 class LeastSquaresClassifier(_LeastSquares, IncrementalClassifier):
     """Least squares on one-hot targets; the class with the highest fitted value wins.
 
-    Takes the options of `LinearRegression`. `coef_` has a row for each of `classes_`.
+    Takes the options of `LinearRegression`, all but `covariance`.
+    `coef_` has a row for each of `classes_`.
     """
 
     def decision_function(self, X: Any) -> Array:

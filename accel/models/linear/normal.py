@@ -166,12 +166,3 @@ def _exact_residual_sums(
     squares = xp.sum((weighted.hi + weighted.lo) * (residual.hi + residual.lo), axis=0)
     totals = weighted.each(lambda part: xp.sum(part, axis=0))
     return *totals, *(Z.each(lambda part: part.T) @ weighted), squares
-
-
-def unit_errors(factor: Factor) -> tuple[np.ndarray, float]:
-    """The standard errors of the coefficients and the intercept, for a residual error of one."""
-    system, basis = factor.system, factor.system.stats.basis
-    root = factor.least_norm(system.unit[:, None] * factor.root)
-    moved, lever = basis.to_caller(root), (basis.at_origin - system.mean) @ root
-    intercept = np.sqrt(lever @ lever + 1 / system.stats.weight) * system.intercept
-    return np.sqrt(np.vecdot(moved, moved)), float(intercept)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel.backends import to_numpy
-from accel.models.linear.estimators import LinearRegression
+from accel.models.linear.regression import LinearRegression
 from accel.models.linear.solution import Solution
 
 MAX_FRAMES = 90

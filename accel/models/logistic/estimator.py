@@ -12,8 +12,10 @@ from accel.core import options
 from accel.core.rows import ArrayRows, Rows
 from accel.core.state import Saved, State
 from accel.estimator.classifier import LogitClassifier
+from accel.estimator.summary import INTERCEPT, Summary, undetermined_notes
 from accel.models.linear.coefficients import PolynomialModel
 from accel.models.linear.solution import Solution
+from accel.models.logistic.inference import Inference
 from accel.models.logistic.solver import solve
 from accel.numerics.basis import Basis
 from accel.numerics.optimize.quadratic import DescentOptions
@@ -51,6 +53,8 @@ class LogisticRegression(PolynomialModel, LogitClassifier):
     converged_: bool
     separating_columns_: Annotated[np.ndarray, Saved("_", "i", optional=True)]
     rank_: Annotated[int | None, Saved(optional=True)]
+
+    _inference: Inference | None = None
 
     _checks: ClassVar = {
         "C": _positive_or_infinite,
@@ -95,7 +99,56 @@ class LogisticRegression(PolynomialModel, LogitClassifier):
         transform = loss.whitening.transform
         rank = transform.shape[1] if math.isinf(self.C) and transform.ndim == 2 else None
         fitted = loss.solution(result.x.position).attributes() | result.attributes()
-        return fitted | {"separating_columns_": separating_columns, "rank_": rank}
+        has_errors = math.isinf(self.C) and result.converged
+        inference = Inference.at(loss, result.x.position) if has_errors else None
+        return fitted | {
+            "separating_columns_": separating_columns,
+            "rank_": rank,
+            "_inference": inference,
+        }
+
+    def summary(self, level: float = 0.95, *, names: Any = None) -> Summary:
+        """Each coefficient's standard error, z test, interval and odds ratio, for `C=inf`.
+
+        With more than two classes, each is set against the first.
+        """
+        terms, solution = [INTERCEPT, *self._input_names(names)], self._solution
+        coef, classes = (
+            np.column_stack([solution.intercept, solution.coef.T]),
+            self.classes_.tolist(),
+        )
+        coef = coef if len(classes) == 2 else coef[1:] - coef[0]
+        inference = self._inference if solution is self._fitted_solution else None
+        if inference is None:
+            stderr, notes = np.full(coef.shape, np.nan), [f"No intervals: {self._why_no_errors()}."]
+        else:
+            stderr, notes = inference.stderr, undetermined_notes(terms, inference.stderr)
+        first = 0 if (inference.intercept if inference else self.fit_intercept) else 1
+        rows = 0 if len(classes) == 2 else slice(None)
+        against = [f"{label} against {classes[0]}" for label in classes[1:]]
+        return Summary.of(
+            coef[rows, first:],
+            stderr[rows, first:],
+            math.inf,
+            level,
+            title="Logistic regression" + (f": {against[0]}" if len(against) == 1 else ""),
+            terms=terms[first:],
+            measures=inference.measures() if inference else {},
+            notes=notes,
+            outcomes=against if len(against) > 1 else [],
+            logits=True,
+        )
+
+    def _why_no_errors(self) -> str:
+        if self._solution is not self._fitted_solution:
+            return "coef_ or intercept_ was changed after the fit"
+        if math.inf != self.C:
+            return f"the penalty (C={self.C:g}) biases the coefficients; fit with C=float('inf')"
+        if len(getattr(self, "separating_columns_", ())):
+            return "some classes are separable, so the coefficients are not determined"
+        if not self.converged_:
+            return "the fit has not converged"
+        return "this fit kept no standard errors; it has too many inputs, or was saved in format 1"
 
     def _fit_standardised(self, X: np.ndarray, y: np.ndarray) -> Self:
         """`fit` with the penalty on the coefficients of standardised inputs, so free of units."""
@@ -108,17 +161,26 @@ class LogisticRegression(PolynomialModel, LogitClassifier):
         solution = Solution.of(basis, fitted.weights, fitted.offset, fitted.spread)
         vars(self).update(
             _fitted_solution=solution,
+            _inference=None,
             coef_=solution.coef.T.copy(),
             intercept_=solution.intercept.copy(),
         )
         return self
 
     def _state(self) -> dict[str, Any]:
-        return {"polynomial": self._solution.to_state()}
+        inference = self._inference if self._solution is self._fitted_solution else None
+        return {
+            "polynomial": self._solution.to_state(),
+            "inference": inference and inference._asdict(),
+        }
 
     def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
         state.size("targets", logit_count(state.sizes["classes"]))
-        return {"_fitted_solution": Solution.from_state(state.section("polynomial"))}
+        solution = Solution.from_state(state.section("polynomial"))
+        inference = (
+            Inference.from_state(state.section("inference")) if "inference" in state else None
+        )
+        return {"_fitted_solution": solution, "_inference": inference}
 
     def _logits(self, backend: Backend, X: Array) -> Array:
         return self._solution.predict(backend, X)

@@ -6,7 +6,6 @@ import numpy as np
 
 from accel._errors import AccuracyWarning, InputError, warn
 from accel.backends import linalg
-from accel.core.frames import as_names
 from accel.core.rows import Rows
 from accel.models.logistic.descent import descend
 from accel.models.logistic.loss import LogisticLoss
@@ -132,7 +131,7 @@ def _verified(loss: LogisticLoss, result: Result, tol: float, required: bool) ->
 
 
 def _separated(loss: LogisticLoss, result: Result, direction: np.ndarray) -> Outcome:
-    columns, names = leading_columns(loss, direction), as_names(loss.rows.names)
+    columns, names = leading_columns(loss, direction), loss.rows.input_names
     shown = [f"column {k}" if names is None else f"column {k} ({names[k]!r})" for k in columns[:5]]
     warning = (
         f"some classes are separable, by {', '.join(shown)} of X, so with C=inf the coefficients "

@@ -36,11 +36,12 @@ class Whitening(NamedTuple):
     priors: np.ndarray
     dtype: str  # of the products with X
     direct: bool  # X serves as it is: its offsets are too small to cancel digits
+    undetermined: np.ndarray | None = None  # with no penalty: see `Factor.undetermined`
 
 
 def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
     """`strength` is 1 / C."""
-    alpha = strength / _CURVATURE
+    alpha, undetermined = strength / _CURVATURE, None
     in_float32 = rows.dtype == "float32" and rows.width > _FEW_INPUTS
     if rows.width > min(_MAX_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
         basis, inputs, targets, _ = describe_inputs(rows, intercept)
@@ -54,11 +55,15 @@ def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
         basis, inputs, targets = stats.basis, stats.terms, stats.targets
         variance, in_float32 = inputs.variance, stats.eps > EPS
         transform = factor.least_norm(factor.root * (system.unit[:, None] * np.sqrt(stats.weight)))
+        if not strength and factor.rank < rows.width:
+            undetermined = factor.undetermined()
     mean, unscaled = inputs.mean * intercept, basis.scaling.scale is None
     near_zero = ((basis.centre + mean) ** 2 <= 100 * variance) | (variance == 0)
     direct = unscaled and bool(near_zero.all())
     dtype = "float32" if in_float32 and unscaled else "float64"
-    return Whitening(basis, inputs.weight, mean, variance, transform, targets.mean, dtype, direct)
+    return Whitening(
+        basis, inputs.weight, mean, variance, transform, targets.mean, dtype, direct, undetermined
+    )
 
 
 def _factor(rows: Rows, alpha: float, intercept: bool, in_float32: bool) -> Factor:

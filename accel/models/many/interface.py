@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from accel.backends import Array, computing, spans_of
-from accel.models.linear.estimators import LinearRegression
+from accel.backends import Array, computing, spans_of, to_numpy
+from accel.estimator.scores import r_squared
+from accel.models.linear.regression import LinearRegression
 from accel.models.many.descent import descend
 from accel.models.many.normal import Standardised, described, solved
 from accel.models.many.orthogonal import Factors, factorised
@@ -15,10 +16,26 @@ from accel.numerics.polynomials import Terms
 _HESSIAN_NUMBERS = 1 << 24  # held by one loop of descent
 
 
-class LeastSquaresResult(NamedTuple):
+class _Unpacked(NamedTuple):
     coef: Array  # (..., n)
     intercept: Array  # (...)
     rank: Array | None  # (...): of the inputs, centred if there is an intercept; None with alpha
+
+
+class LeastSquaresResult(_Unpacked):
+    """Unpacks as `coef, intercept, rank`."""
+
+    stderr: Array  # of `coef`; NaN with `alpha`, or where no rows are left to estimate the noise
+    intercept_stderr: Array
+
+
+class Solutions(NamedTuple):
+    """On the host, with a row for each problem. The intercept comes after the inputs."""
+
+    coefficients: np.ndarray
+    stderr: np.ndarray
+    r2: np.ndarray
+    rank: np.ndarray
 
 
 def least_squares(
@@ -53,19 +70,47 @@ def least_squares(
         n = problems.size[1]
         if alpha or solver == "gradient":  # these need a matrix of n by n
             Terms(n).check_size()
-        # A row for each problem: the coefficients, the intercept and the rank.
-        table = np.empty((problems.count, n + 2))
+        table = _empty_table(problems)
         if problems.count and solver == "normal":
-            _solve(problems, model, table)
+            _solve(problems, table)
         elif problems.count:
             for span in spans_of(problems.count, max(1, _HESSIAN_NUMBERS // (n + 1) ** 2)):
                 _descend(problems.picked(span), model, table[span])
-        table = table.reshape(*problems.shape, n + 2)
-        coef, intercept, rank = (
-            backend.export(np.array(x))
-            for x in (table[..., :n], table[..., n], table[..., -1].astype("int64"))
+        found = _with_noise(problems, table)
+
+        def shaped(x: np.ndarray) -> Array:
+            return backend.export(np.array(x).reshape(problems.shape + x.shape[1:]))
+
+        rank = None if alpha else shaped(found.rank)
+        coef, intercept = found.coefficients[:, :n], found.coefficients[:, n]
+        result = LeastSquaresResult(shaped(coef), shaped(intercept), rank)
+        result.stderr, result.intercept_stderr = (
+            shaped(found.stderr[:, :n]),
+            shaped(found.stderr[:, n]),
         )
-    return LeastSquaresResult(coef, intercept, None if alpha else rank)
+    return result
+
+
+def solutions(problems: Problems) -> Solutions:
+    """Each problem by the first path that is sound for it."""
+    table = _empty_table(problems)
+    _solve(problems, table)
+    return _with_noise(problems, table)
+
+
+def _empty_table(problems: Problems) -> np.ndarray:
+    return np.empty((problems.count, 2 * problems.size[1] + 5))  # see `solved`
+
+
+def _with_noise(problems: Problems, table: np.ndarray) -> Solutions:
+    m, n = problems.size
+    unit_errors, (rss, squares, rank) = table[:, n + 1 : -3], table[:, -3:].T
+    weighted = len(problems.data) > 2
+    count = np.count_nonzero(to_numpy(problems.data[2]), axis=1) if weighted else m
+    dof = count - rank - problems.intercept
+    noise = np.where((dof > 0) & (not problems.alpha), np.sqrt(rss / dof), np.nan)[:, None]
+    stderr = np.where(np.isinf(unit_errors), noise + np.inf, noise * unit_errors)
+    return Solutions(table[:, : n + 1], stderr, r_squared(rss, squares), rank.astype("int64"))
 
 
 def _surely_singular(problems: Problems) -> bool:
@@ -73,48 +118,51 @@ def _surely_singular(problems: Problems) -> bool:
     return not problems.alpha and m - problems.intercept < n
 
 
-def _solve(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
+def _solve(problems: Problems, table: np.ndarray) -> None:
     table[...] = -1 if _surely_singular(problems) else problems.map(solved)
+    _solve_carefully(problems, table)
+
+
+def _solve_carefully(problems: Problems, table: np.ndarray, keep: Any = None) -> None:
+    """Fill the rows that have no rank yet. The list `keep` gets their places and factors."""
     if table[:, -1].min() >= 0:
         return
     uneven = np.zeros(len(table), bool)
 
     def solve(index: np.ndarray, factors: Factors) -> None:
         coef = factors.least_norm(factors.solution())
-        table[index] = _rows(coef, factors.means, factors.means[:, -1], factors.rank)
+        coefficients = _with_intercept(coef, factors.means, factors.means[:, -1])
+        table[index] = np.column_stack([coefficients, factors.errors(coef), factors.rank])
         uneven[index] = factors.uneven
+        if keep is not None:
+            keep.append((index, factors))
 
     factorised(problems, np.flatnonzero(table[:, -1] < 0), solve)
-    _fit_singly(problems, model, np.flatnonzero(uneven), table)
+    # Dependent inputs of very different scales need the exact null space that a full fit finds.
+    model = LinearRegression(fit_intercept=problems.intercept, alpha=problems.alpha)
+    for k in np.flatnonzero(uneven).tolist():
+        solution = model.fit(*(x[k, ...] for x in problems.data))._solution
+        table[k, : problems.size[1] + 1] = *solution.coef[:, 0], solution.intercept[0]
+        table[k, -1] = model.rank_ or 0
 
 
 def _descend(problems: Problems, model: LinearRegression, table: np.ndarray) -> None:
-    options = model._descent_options()
-    system = Standardised.unpacked(np.array(problems.map(described)), problems.size[1])
-    # The factors take no part in a step. They bound the excess loss and pick the least norm.
+    options, n = model._descent_options(), problems.size[1]
+    table[...], rest = np.hsplit(np.array(problems.map(described)), [table.shape[1]])
+    system = Standardised.unpacked(rest, n)
+    # The factors take no part in a step. They give the errors, bound the excess loss and pick the
+    # least norm.
     careful: list[tuple[np.ndarray, Factors]] = []
-    factorised(problems, np.flatnonzero(system.rank < 0), lambda *found: careful.append(found))
+    _solve_carefully(problems, table, careful)
     for index, factors in careful:
         for field, part in zip(system, factors.standardised(), strict=True):
             field[index] = part
     w, level = descend(problems.backend, system, options)
-    coef = w * system.unit
+    coef, even = w * system.unit, np.ones(len(w), bool)
     for index, factors in careful:
-        coef[index] = factors.least_norm(w[index])
-    table[...] = _rows(coef, system.means, level, system.rank)
-    for index, factors in careful:
-        _fit_singly(problems, model, index[factors.uneven], table)
+        coef[index], even[index] = factors.least_norm(w[index]), ~factors.uneven
+    table[even, : n + 1] = _with_intercept(coef, system.means, level)[even]
 
 
-def _rows(coef: np.ndarray, means: np.ndarray, level: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    return np.column_stack([coef, level - np.vecdot(means[:, :-1], coef), rank])
-
-
-def _fit_singly(
-    problems: Problems, model: LinearRegression, index: np.ndarray, table: np.ndarray
-) -> None:
-    """Dependent inputs of very different scales need the exact null space that a full fit finds."""
-    for k in index.tolist():
-        model.fit(*(x[k, ...] for x in problems.data))
-        table[k, :-1] = *model._solution.coef[:, 0], model._solution.intercept[0]
-        table[k, -1] = model.rank_ or 0
+def _with_intercept(coef: np.ndarray, means: np.ndarray, level: np.ndarray) -> np.ndarray:
+    return np.column_stack([coef, level - np.vecdot(means[:, :-1], coef)])

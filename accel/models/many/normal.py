@@ -36,8 +36,9 @@ class Standardised(NamedTuple):
 
 def _standardised(
     backend: Backend, intercept: bool, X: Array, y: Array, *rest: Array
-) -> tuple[Standardised, Array]:
-    """A block's systems, and roughly the inverses of their Hessians."""
+) -> tuple[Standardised, Array, Array, Array]:
+    """A block's systems, roughly the inverses of their Hessians, its `centred` form, and what that
+    left of the means."""
     xp, (m, n), (*weights, alpha) = backend.xp, X.shape[1:], rest
     Z, means = centred(backend, intercept, X, y, weights[0] if weights else None)
     weight = xp.sum(weights[0], axis=1)[:, None, None] if weights else float(m)
@@ -65,21 +66,56 @@ def _standardised(
     in_range = xp.all(xp.where(varies, variance > _TINY**2, level > _TINY), axis=1)
     sound = finite & in_range & (trace_inv_hessian < _WELL_CONDITIONED + 10 * n)
     rank = xp.where(sound, xp.sum(backend.astype(varies, "float64"), axis=1), -1.0)
-    return Standardised(hessian, cross, unit, means, spread, trace_inv_hessian, rank), inverse
+    return (
+        Standardised(hessian, cross, unit, means, spread, trace_inv_hessian, rank),
+        inverse,
+        Z,
+        drift,
+    )
 
 
 def solved(backend: Backend, intercept: bool, *block: Array) -> Array:
-    """A row for each problem: the coefficients, the intercept and the rank."""
-    xp, (system, inverse) = backend.xp, _standardised(backend, intercept, *block)
-    cross = system.cross[:, :, None]
-    w = inverse @ cross
-    w = w + inverse @ (cross - system.hessian @ w)  # undoes the lift
-    coef = w[:, :, 0] * system.unit
-    offset = system.means[:, -1] - xp.sum(system.means[:, :-1] * coef, axis=1)
-    return xp.concat([coef, offset[:, None], system.rank[:, None]], axis=1)
+    """A row for each problem: the coefficients and the intercept, their errors for a noise of one,
+    the squares of the residuals and of y, and the rank."""
+    return _solved(backend, intercept, block, *_standardised(backend, intercept, *block))
+
+
+def _solved(
+    backend: Backend,
+    intercept: bool,
+    block: tuple[Array, ...],
+    system: Standardised,
+    inverse: Array,
+    Z: Array,
+    drift: Array,
+) -> Array:
+    xp, weights = backend.xp, block[2] if len(block) > 3 else None
+    weight = float(Z.shape[2]) if weights is None else xp.sum(weights, axis=1, keepdims=True)
+    means = system.means[:, :-1]
+    lever = means * system.unit
+    # Each second term undoes the lift.
+    once = inverse @ xp.stack([system.cross, lever], axis=2)
+    along = once + _LIFT * (inverse @ once)
+    variances = xp.linalg.diagonal(inverse) + _LIFT * xp.vecdot(inverse, inverse)
+    coef = along[:, :, 0] * system.unit
+    offset = system.means[:, -1:] - xp.sum(means * coef, axis=1, keepdims=True)
+
+    factors = xp.concat([coef, -xp.ones_like(offset)], axis=1)
+    level = xp.sum(factors * drift[:, :, 0], axis=1, keepdims=True) * -float(intercept)
+    residuals = (xp.concat([factors, level], axis=1)[:, None, :] @ Z)[:, 0, :]
+    rss = xp.vecdot(residuals, residuals if weights is None else residuals * weights)
+
+    constant, errors = system.unit == 0, xp.sqrt(variances / weight) * system.unit
+    of_offset = xp.sqrt((1 + xp.vecdot(lever, along[:, :, 1])[:, None]) / weight) * float(intercept)
+    of_offset = xp.where(
+        xp.any(constant & (means != 0), axis=1, keepdims=True), math.inf, of_offset
+    )
+    rest = rss[:, None], system.spread[:, None] ** 2 * weight, system.rank[:, None]
+    return xp.concat([coef, offset, xp.where(constant, math.inf, errors), of_offset, *rest], axis=1)
 
 
 def described(backend: Backend, intercept: bool, *block: Array) -> Array:
-    """A row for each problem, for `Standardised.unpacked`."""
-    xp, (system, _) = backend.xp, _standardised(backend, intercept, *block)
-    return xp.concat([xp.reshape(part, (part.shape[0], -1)) for part in system], axis=1)
+    """A row for each problem: that of `solved`, and then that for `Standardised.unpacked`."""
+    xp, found = backend.xp, _standardised(backend, intercept, *block)
+    parts = (xp.reshape(part, (part.shape[0], -1)) for part in found[0])
+    return xp.concat([_solved(backend, intercept, block, *found), *parts], axis=1)

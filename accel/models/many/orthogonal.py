@@ -23,11 +23,12 @@ _NUMBERS_FOR_A_THREAD = 1 << 15
 # Where dependent inputs differ in scale by more than this, rounding noise could decide which
 # solution has the least norm.
 _EVEN_SCALES = 1e3
+_OUTSIDE = 1e-7  # a smaller share of a vector is rounding
 
 
 def _triangle(backend: Backend, intercept: bool, X: Array, y: Array, *rest: Array) -> Array:
-    """The triangular factor of `[X y] / sqrt(weight)`; below it the means, and `alpha / weight`."""
-    xp, (*given, alpha) = backend.xp, rest
+    """The triangular factor of `[X y] / sqrt(weight)`; below it the means, and the weight."""
+    xp, (*given, _alpha) = backend.xp, rest
     weights = given[0] if given else backend.full(y.shape, 1, "float64")
     total = xp.sum(weights, axis=1, keepdims=True)
     share = weights / total
@@ -37,7 +38,7 @@ def _triangle(backend: Backend, intercept: bool, X: Array, y: Array, *rest: Arra
         drift = Z @ share[:, :, None]
         Z, means = Z - drift, means + drift[:, :, 0]
     triangle = linalg.triangles(backend, (Z * xp.sqrt(share)[:, None, :]).mT)
-    below = xp.stack([means, xp.broadcast_to(alpha / total, means.shape)], axis=1)
+    below = xp.stack([means, xp.broadcast_to(total, means.shape)], axis=1)
     return xp.concat([triangle, below], axis=1)
 
 
@@ -48,11 +49,13 @@ class Factors:
         """`table` is `_triangle` of some of the `problems`."""
         m, n = problems.size
         R, b, self.means = table[:, :-2, :-1], table[:, :-2, -1], table[:, -2]
+        self.triangle, self.weight = table[:, :-2], table[:, -1, :1]
+        self.intercept = problems.intercept
         self.spread = np.hypot.reduce(b, axis=1, initial=0)
         scale, level = np.hypot.reduce(R, axis=1, initial=0), np.abs(self.means[:, :-1])
         varies = scale > resolution(level)
         if problems.alpha:
-            ridge = np.sqrt(table[:, -1, :1])
+            ridge = np.sqrt(problems.alpha / self.weight)
             R = np.concatenate((R, ridge[:, :, None] * np.eye(n)), axis=1)
             b, scale = np.pad(b, ((0, 0), (0, n))), np.hypot(scale, ridge)
         self.unit = varies / np.where(varies, scale, 1)
@@ -98,6 +101,24 @@ class Factors:
             moved = (span @ (span.mT @ (w[some, :, None] * metric)) / metric)[:, :, 0]
             w[some] = np.where(self.dependent[some], moved, w[some])
         return w * self.unit
+
+    def errors(self, coef: np.ndarray) -> np.ndarray:
+        """What `solved` has between the coefficients and the rank."""
+        residuals = (self.triangle[..., :-1] @ coef[..., None])[..., 0] - self.triangle[..., -1]
+        squares = np.column_stack([np.vecdot(residuals, residuals), self.spread**2]) * self.weight
+        root, lever = self.axes * self.inverse[:, None, :], self.means[:, :-1] * self.unit
+        errors = np.linalg.norm(root, axis=2) * self.unit
+        of_intercept = np.sqrt(1 + ((lever[:, None, :] @ root) ** 2).sum(axis=(1, 2)))
+        # The intercept is free if the means lie partly outside the span of the rows.
+        span, constant = self.axes * self.kept[:, None, :], self.unit == 0
+        outside = lever - (span @ (span.mT @ lever[..., None]))[..., 0]
+        size = np.linalg.norm(lever * self.dependent, axis=1) + 1
+        free = np.linalg.norm(outside * self.dependent, axis=1) > _OUTSIDE * size
+        free |= (constant & (self.means[:, :-1] != 0)).any(axis=1)
+        errors[self.dependent | constant], of_intercept[free] = np.inf, np.inf
+        of_intercept = of_intercept if self.intercept else np.zeros(len(coef))
+        unit_errors = np.column_stack([errors, of_intercept]) / np.sqrt(self.weight)
+        return np.hstack([unit_errors, squares])
 
     def standardised(self) -> Standardised:
         root = self.axes * self.singular[:, None, :]

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from accel.backends import use_backend
-from accel.models.linear.estimators import LinearRegression
+from accel.models.linear.regression import LinearRegression
 from accel.models.logistic.estimator import LogisticRegression
 
 

@@ -2,19 +2,18 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import InputError
 from accel.backends import to_numpy
-from accel.core.categories import recognised
+from accel.core.encoding import described
+from accel.core.encoding.categories import recognised, spelled
+from accel.core.encoding.columns import TIMES, Column, columns_of, holds_more_than_numbers, is_frame
 from accel.core.frames import (
-    category_columns,
-    column_labels,
     column_title,
     is_missing,
-    refuse_times,
 )
 
 MAX_BINS = 100_000
@@ -69,37 +68,47 @@ def _count_or_edges(bins: Any) -> int | np.ndarray:
     )
 
 
-def text_table(X: Any, always: bool) -> list[np.ndarray] | None:
-    """The columns of an in-memory table that holds more than numbers, or `always`; else None."""
+class Table(NamedTuple):
+    columns: list[np.ndarray]  # times are in days
+    labelled: list[int]  # those whose type says that they are categories
+    times: dict[int, str]  # the kind of each column of times
+
+
+def text_table(X: Any, always: bool) -> Table | None:
+    """An in-memory table that holds more than numbers, or `always`; else None."""
     if isinstance(X, list | tuple):
         try:
             array = np.asarray(X)
         except ValueError:  # ragged, which the usual checks report
             return None
         # Beside text, NumPy would make text of the numbers too.
-        X = array if array.dtype.kind in "buif" else np.array(X, dtype=object)
+        X = array if array.dtype.kind in "buifMm" else np.array(X, dtype=object)
     if len(getattr(X, "shape", ())) != 2 or 0 in X.shape:
         return None
+    if holds_more_than_numbers(X) or (always and is_frame(X)):
+        typed = columns_of(X)
+        return Table(
+            [_cells(column) for column in typed],
+            [k for k, column in enumerate(typed) if isinstance(column.values, list)],
+            {k: column.kind for k, column in enumerate(typed) if column.kind in TIMES},
+        )
     if isinstance(X, np.ndarray):
-        return list(X.T) if X.dtype.kind in "OUST" or always else None
-    if hasattr(X, "columns"):
-        refuse_times("X", X)
-        always = always or bool(category_columns(X))
-    if hasattr(X, "iloc"):
-        columns = [_from_pandas(X.iloc[:, k]) for k in range(X.shape[1])]
-    elif (names := column_labels(X)) is not None:
-        columns = [np.asarray(X[name]) for name in names]
-    elif always:
-        raise InputError("this model has categories of text; need X as a NumPy array or a frame")
-    else:
-        return None
-    return columns if always or any(c.dtype.kind not in "buif" for c in columns) else None
+        return Table(list(X.T), [], {}) if X.dtype.kind in "OUST" or always else None
+    if always:
+        raise InputError("this model has text or times; need X as a NumPy array or a frame")
+    return None
 
 
-def _from_pandas(column: Any) -> np.ndarray:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "buif":
-        return np.asarray(column)
-    return column.to_numpy(dtype=object, na_value=None)
+def _cells(column: Column) -> np.ndarray:
+    listed = isinstance(column.values, list)
+    return np.fromiter(column.values, object, len(column.values)) if listed else column.values
+
+
+def require_same_times(X: Any, table: Table, known: dict[int, str]) -> None:
+    for k in table.times.keys() | known.keys():
+        if table.times.get(k) != known.get(k):
+            found, wanted = (described(kinds.get(k, "number")) for kinds in (table.times, known))
+            raise InputError(f"{column_title(X, k)} of X holds {found}, but fit saw {wanted}")
 
 
 def learn_words(columns: Sequence[np.ndarray], discrete: Sequence[int], known: Words) -> Words:
@@ -111,8 +120,8 @@ def learn_words(columns: Sequence[np.ndarray], discrete: Sequence[int], known: W
         values = [value for value in set(columns[k].tolist()) if not is_missing(value)]
         if k in known or not all(isinstance(value, numbers.Real | np.bool_) for value in values):
             earlier = known.get(k, [])
-            spelled = set(map(_word, values))
-            words[k] = earlier + sorted(spelled - recognised(spelled, earlier).keys())
+            seen = set(map(spelled, values))
+            words[k] = earlier + sorted(seen - recognised(seen, earlier).keys())
     return words
 
 
@@ -120,8 +129,6 @@ def as_numbers(
     X: Any, columns: Sequence[np.ndarray], words: Words, discrete: Sequence[int]
 ) -> np.ndarray:
     """The `columns` of `X` as float64: text as its code, and NaN for what is missing or unknown."""
-    for k in set(category_columns(X)) - set(discrete):
-        raise InputError(f"{column_title(X, k)} of X is categorical; list it in discrete")
     table = np.empty((len(columns[0]), len(columns)))
     for k, column in enumerate(columns):
         if k in words:
@@ -148,22 +155,16 @@ def _with_nan(column: np.ndarray) -> np.ndarray:
 
 def _codes(k: int, column: np.ndarray, categories: list[str]) -> list[float]:
     values = list(column) if column.dtype == "float32" else column.tolist()  # keeps 0.1 short
-    spelled = {value: _word(value) for value in set(values) if not is_missing(value)}
-    found = recognised(spelled.values(), categories)
-    if categories and len(spelled) > 1 and not found:
+    spellings = {value: spelled(value) for value in set(values) if not is_missing(value)}
+    found = recognised(spellings.values(), categories)
+    if categories and len(spellings) > 1 and not found:
         raise InputError(
             f"column {k} of X holds none of the categories that fit saw, such as "
-            f"{categories[:3]}; it has {sorted(spelled.values())[:3]}"
+            f"{categories[:3]}; it has {sorted(spellings.values())[:3]}"
         )
     code = {category: n for n, category in enumerate(categories)}
-    codes = {value: code[found[word]] for value, word in spelled.items() if word in found}
+    codes = {value: code[found[word]] for value, word in spellings.items() if word in found}
     return [codes.get(value, np.nan) for value in values]
-
-
-def _word(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # a missing value turns 1 into 1.0
-        value = int(value)
-    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _number(value: Any) -> float:

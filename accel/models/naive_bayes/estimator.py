@@ -9,6 +9,7 @@ import numpy as np
 from accel._errors import InputError
 from accel.backends import Array, Backend, on_host, to_numpy
 from accel.core import options
+from accel.core.encoding import FLAGS
 from accel.core.frames import column_labels
 from accel.core.rows import ArrayRows, Rows
 from accel.core.state import Saved, State
@@ -50,6 +51,7 @@ class NaiveBayes(IncrementalClassifier):
 
     Options:
         discrete: the columns that are categories, numbers or text; by index, by name or as a mask.
+            A frame's text, boolean and categorical columns always are.
         bins: `{column: bins}`, or one value for every column that is not discrete. A number makes
             that many bins of about equal counts; a sequence gives their edges.
         prior: "empirical", "flat", or a weight for each class, in sorted order or as a mapping.
@@ -71,6 +73,8 @@ class NaiveBayes(IncrementalClassifier):
     _gaussians: Gaussians
     _counted: list[CountedColumn]
     _words: kinds.Words
+    _times: dict[int, str]  # the kind of each column of times
+    _labelled: list[int]  # the columns that were discrete by their type
     _prior: np.ndarray
     _alpha: float
 
@@ -106,28 +110,40 @@ class NaiveBayes(IncrementalClassifier):
         tags.input_tags.allow_nan = True
         return tags
 
+    def _encoder(self, in_parts: bool) -> None:
+        return None  # categories are counted, and need no indicators
+
     def _training_input(self, X: Any, resuming: bool) -> Any:
         """Turn text into codes, and note in `_words` what they mean."""
-        known = self._words = self._words if resuming else {}
-        if (columns := kinds.text_table(X, always=bool(known))) is None:
+        if not resuming:
+            self._words, self._times, self._labelled = {}, {}, []
+        known, names = self._words, column_labels(X)
+        table = kinds.text_table(X, always=bool(known or self._times))
+        if table is None:
             return X
-        names = column_labels(X)
+        columns = table.columns
         if resuming:
             self._check_columns(len(columns), names)
+            kinds.require_same_times(X, table, self._times)
             names = self._column_labels()
-        discrete = kinds.discrete_columns(self.discrete, len(columns), names)
+        else:
+            self._times, self._labelled = table.times, table.labelled
+        discrete = self._discrete(len(columns), names)
         self._words = kinds.learn_words(columns, discrete, known)
         for column in self._words.keys() - known.keys():
             if resuming and len(self.categories_.get(column, ())):
                 raise InputError(f"column {column} of X holds text, but held numbers before")
         return kinds.as_numbers(X, columns, self._words, discrete)
 
+    def _discrete(self, width: int, names: list[Any] | None) -> list[int]:
+        return sorted({*kinds.discrete_columns(self.discrete, width, names), *self._labelled})
+
     def _fit(self, rows: Rows) -> dict[str, Any]:
         tallies = self._gather(rows, None, piece=False)
         return self._solve(rows, tallies) | {"_statistics": tallies}
 
     def _gather(self, rows: Rows, earlier: _Tallies | None, piece: bool = True) -> _Tallies:
-        discrete = kinds.discrete_columns(self.discrete, rows.width, rows.names)
+        discrete = self._discrete(rows.width, rows.names)
         bins = kinds.binned_columns(self.bins, discrete, rows.width, rows.names)
         edges = _edges(rows, bins, piece) if earlier is None else self._same_edges(discrete, bins)
         moments = gather_moments(rows, self.variance_floor)
@@ -154,6 +170,8 @@ class NaiveBayes(IncrementalClassifier):
             "_gaussians": gaussians,
             "_counted": counted,
             "_words": self._words,
+            "_times": self._times,
+            "_labelled": self._labelled,
             "_prior": prior,
             "_alpha": self.alpha,
         }
@@ -163,6 +181,8 @@ class NaiveBayes(IncrementalClassifier):
             "gaussians": self._gaussians._asdict(),
             "counted": [vars(column) for column in self._counted],
             "text": [{"column": k, "categories": words} for k, words in self._words.items()],
+            "times": [{"column": k, "kind": kind} for k, kind in self._times.items()],
+            "labelled": self._labelled,
             "class_prior": self._prior,
             "alpha": self._alpha,
         }
@@ -184,6 +204,10 @@ class NaiveBayes(IncrementalClassifier):
             "_gaussians": gaussians,
             "_counted": counted,
             "_words": words,
+            "_times": {
+                x.value("column", int): x.value("kind", str) for x in state.sections("times")
+            },
+            "_labelled": state.items("labelled", int),
             "_prior": state.array("class_prior", "classes"),
             "_alpha": state.value("alpha", float),
         }
@@ -191,13 +215,15 @@ class NaiveBayes(IncrementalClassifier):
     def _on_codes(self) -> tuple[Self, kinds.Words]:
         """A copy that takes each text category as its place in a list, and those lists."""
         other = copy.copy(self)
-        other._words = {}
-        return other, self._words
+        other._words, other._times = {}, {}
+        flags = [k for k in self._labelled if np.isin(self.categories_[k], [0, 1]).all()]
+        return other, dict.fromkeys(flags, FLAGS) | self._words
 
     def _query(self, backend: Backend, X: Any) -> Array:
-        if (columns := kinds.text_table(X, always=bool(self._words))) is not None:
-            self._check_columns(len(columns), column_labels(X))
-            X = kinds.as_numbers(X, columns, self._words, list(self.categories_))
+        if table := kinds.text_table(X, always=bool(self._words or self._times)):
+            self._check_columns(len(table.columns), column_labels(X))
+            kinds.require_same_times(X, table, self._times)
+            X = kinds.as_numbers(X, table.columns, self._words, list(self.categories_))
         return super()._query(backend, X)
 
     def _class_scores(self, backend: Backend, X: Array, form: str = "behind") -> Array:

@@ -8,15 +8,16 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from accel._errors import ConvergenceWarning, InputError, warn
-from accel.backends import Array, Backend, on_host, to_numpy
+from accel.backends import Array, Backend, to_numpy
 from accel.core import options
 from accel.core.rows import ArrayRows, Rows, require_one_target
-from accel.core.sparse import is_sparse
 from accel.core.state import Saved, State
-from accel.estimator.regressor import Regressor
+from accel.core.validation import as_column
+from accel.estimator.intervals import IntervalRegressor
 from accel.estimator.scores import r_squared
 from accel.models.linear.solution import Solution
 from accel.models.sinusoidal.band import FrequencyBand
+from accel.models.sinusoidal.errors import Errors
 from accel.models.sinusoidal.refine import Fit, Points, merged
 from accel.models.sinusoidal.search import Finder
 from accel.models.sinusoidal.waves import Waves
@@ -53,7 +54,7 @@ class _Series(NamedTuple):
     mean_weight: float
 
 
-class SinusoidalRegression(Regressor):
+class SinusoidalRegression(IntervalRegressor):
     """Least squares for `trend(x) + sum(amplitudes_ * sin(2π x / periods_ + phases_))`.
 
     There is one input, sampled evenly or not, in any order. No starting values are needed.
@@ -68,12 +69,16 @@ class SinusoidalRegression(Regressor):
 
     After `fit`: `periods_` (those given, then those found, largest amplitude first),
     `amplitudes_`, `phases_` (radians at x = 0), `intercept_`, `trend_coef_` (x, x², ...), `r2_`,
-    `residual_std_`, `n_iter_` and `converged_`.
+    `residual_std_`, `period_stderr_`, `amplitude_stderr_`, `phase_stderr_`, `n_iter_` and
+    `converged_`.
     """
 
     periods_: Annotated[Array, Saved("waves")]
     amplitudes_: Annotated[Array, Saved("waves")]
     phases_: Annotated[Array, Saved("waves")]
+    period_stderr_: Annotated[Array, Saved("waves", optional=True)]
+    amplitude_stderr_: Annotated[Array, Saved("waves", optional=True)]
+    phase_stderr_: Annotated[Array, Saved("waves", optional=True)]
     intercept_: Annotated[Array, Saved("")]
     trend_coef_: Annotated[Array, Saved("_")]
     r2_: Annotated[Array, Saved("")]
@@ -81,6 +86,7 @@ class SinusoidalRegression(Regressor):
     n_iter_: int
     converged_: bool
     _waves: Waves
+    _errors: Errors | None = None
 
     _finds_non_finite = True
     _flat = True
@@ -110,10 +116,10 @@ class SinusoidalRegression(Regressor):
         self.max_iter = max_iter
 
     def _training_input(self, X: Any, resuming: bool) -> Any:
-        return _as_column(X)
+        return as_column(X)
 
     def _query(self, backend: Backend, X: Any) -> Array:
-        return super()._query(backend, _as_column(X))
+        return super()._query(backend, as_column(X))
 
     def _fit(self, rows: Rows) -> dict[str, Any]:
         request = self._request()
@@ -136,6 +142,21 @@ class SinusoidalRegression(Regressor):
     def _predict(self, backend: Backend, X: Array) -> Array:
         return self._waves.predict(backend, X)
 
+    def _noise(self) -> tuple[np.ndarray, float]:
+        if self._errors is None:
+            raise InputError("this model has no intervals: it was saved in format 1; fit it again")
+        if not self._errors.dof:
+            raise InputError("this model has no intervals: no rows are left to estimate the noise")
+        return np.array([self._errors.noise]), self._errors.dof
+
+    def _typical_weight(self) -> float:
+        assert self._errors is not None
+        return self._errors.weight
+
+    def _curve_std(self, backend: Backend, X: Array) -> Array:
+        assert self._errors is not None
+        return self._errors.std(backend, X)
+
     def equation(
         self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
     ) -> str:
@@ -147,14 +168,18 @@ class SinusoidalRegression(Regressor):
         return f"{target} = {self._waves.text(precision, name)}"
 
     def _state(self) -> dict[str, Any]:
-        return {"waves": vars(self._waves) | {"trend": self._waves.trend.to_state()}}
+        waves = vars(self._waves) | {"trend": self._waves.trend.to_state()}
+        return {"waves": waves, "errors": self._errors and vars(self._errors)}
 
     def _restore(self, state: State, resume: State | None) -> dict[str, Any]:
         waves = state.section("waves")
         state.size("inputs", 1)
         state.size("targets", 1)
         parts = (waves.array(key, "waves") for key in ("periods", "amplitudes", "phases"))
-        return {"_waves": Waves(Solution.from_state(waves.section("trend")), *parts)}
+        return {
+            "_waves": Waves(Solution.from_state(waves.section("trend")), *parts),
+            "_errors": Errors.from_state(state.section("errors")) if "errors" in state else None,
+        }
 
     def _request(self) -> _Request:
         given = [] if self.periods is None else np.ravel(to_numpy(self.periods)).tolist()
@@ -172,26 +197,26 @@ def _attributes(series: _Series, request: _Request, fit: Fit, count: int) -> dic
     waves, dof = _waves(series, request, fit), count - request.unknowns
     variance = fit.loss * series.mean_weight * count / dof if dof else math.nan
     loss = np.array([0 if fit.loss <= fit.rounding else fit.loss])
+    noise, known = series.size * math.sqrt(variance), len(request.fixed)
+    units = {"centre": series.centre, "span": series.span, "size": series.size}
+    errors = Errors.of(fit, known, dof, **units, noise=noise, weight=series.mean_weight)
+    of_periods, of_amplitudes, of_phases = (x[_order(fit, known)] for x in errors.of_waves())
     return {
+        "period_stderr_": of_periods,
+        "amplitude_stderr_": of_amplitudes,
+        "phase_stderr_": of_phases,
+        "_errors": errors,
         "periods_": waves.periods,
         "amplitudes_": waves.amplitudes,
         "phases_": waves.phases_at_zero(),
         "intercept_": waves.trend.intercept[0],
         "trend_coef_": waves.trend.coef[: request.degree, 0],
         "r2_": r_squared(loss, np.array([series.variance]))[0],
-        "residual_std_": series.size * math.sqrt(variance),
+        "residual_std_": noise,
         "n_iter_": max(fit.steps, 1),
         "converged_": fit.converged,
         "_waves": waves,
     }
-
-
-def _as_column(X: Any) -> Any:
-    if isinstance(X, Sequence):
-        X = np.asarray(X)
-    if len(getattr(X, "shape", ())) != 1 or is_sparse(X):
-        return X
-    return np.asanyarray(X)[:, None] if on_host(X) else X[:, None]
 
 
 def _read(rows: ArrayRows, request: _Request) -> _Series:
@@ -259,11 +284,15 @@ def _trouble(fit: Fit, band: FrequencyBand, request: _Request) -> str | None:
     return None
 
 
+def _order(fit: Fit, known: int) -> np.ndarray:
+    """The waves that were given, then the others from the largest down."""
+    return np.r_[:known, known + np.argsort(-np.hypot(*fit.waves)[known:], kind="stable")]
+
+
 def _waves(series: _Series, request: _Request, fit: Fit) -> Waves:
     """The fit in the caller's units."""
     (cos, sin), known = fit.waves * series.size, len(request.fixed)
-    amplitudes = np.hypot(cos, sin)
-    order = np.r_[np.arange(known), known + np.argsort(-amplitudes[known:], kind="stable")]
+    amplitudes, order = np.hypot(cos, sin), _order(fit, known)
     periods = np.r_[request.fixed, series.span / fit.cycles[known:]]
     centre, half = np.array([series.centre]), np.array([series.span / 2])
     basis = Basis(Terms(1, max(request.degree, 1)), Scaling(centre, half), np.abs(centre) + half)

@@ -30,6 +30,8 @@ class Fit(NamedTuple):
     curvature: np.ndarray  # half its Hessian
     outer: np.ndarray  # the part of that which Gauss-Newton uses, never negative
     gram: np.ndarray  # of the linear terms
+    # Those terms by the waves' derivatives in their frequencies, and the derivatives by themselves.
+    jacobian_products: tuple[np.ndarray, np.ndarray]
     converged: bool = True
     steps: int = 0
 
@@ -130,7 +132,7 @@ def merged(fit: Fit, free: np.ndarray) -> bool:
     return bool((gaps[free] < MERGED).any())
 
 
-def _terms(backend: Backend, degree: int, t: Array, cycles: Array) -> Array:
+def linear_terms(backend: Backend, degree: int, t: Array, cycles: Array) -> Array:
     """One row for each linear term."""
     xp, angle = backend.xp, (math.tau * cycles)[:, None] * t
     powers = [xp.ones_like(t)]
@@ -140,13 +142,13 @@ def _terms(backend: Backend, degree: int, t: Array, cycles: Array) -> Array:
 
 
 def _residual(backend: Backend, degree: int, t: Array, y: Array, curve: _Curve) -> Array:
-    return y - curve.linear @ _terms(backend, degree, t, curve.cycles)
+    return y - curve.linear @ linear_terms(backend, degree, t, curve.cycles)
 
 
 def _products(backend: Backend, degree: int, t: Array, y: Array, w: Array, curve: _Curve) -> Any:
     """The Gram matrix of the terms, the residual, and the waves times 2πt and its square."""
     root = backend.xp.sqrt(w)
-    terms = _terms(backend, degree, t, curve.cycles)
+    terms = linear_terms(backend, degree, t, curve.cycles)
     residual = (y - curve.linear @ terms) * root
     terms *= root
     once = terms[degree + 1 :, :] * (math.tau * t)
@@ -175,9 +177,10 @@ def _project(products: np.ndarray, cycles: np.ndarray, guess: np.ndarray) -> Fit
     slopes = np.vstack([np.diag(b), np.diag(-a)])  # each wave's derivative by its frequency
     own, shared = slopes.T @ products[once, once] @ slopes, products[:size, once] @ slopes
     outer = own - (shared.T @ root) @ (root.T @ shared)
+    jacobian_products = shared.copy(), own
     shared[size - 2 * count :] -= np.vstack([np.diag(-sin1), np.diag(cos1)])
     curvature = own + np.diag(a * cos2 + b * sin2) - (shared.T @ root) @ (root.T @ shared)
-    return Fit(cycles, linear, loss, b * cos1 - a * sin1, curvature, outer, gram)
+    return Fit(cycles, linear, loss, b * cos1 - a * sin1, curvature, outer, gram, jacobian_products)
 
 
 def _newton_step(fit: Fit, low: np.ndarray, high: np.ndarray) -> np.ndarray:

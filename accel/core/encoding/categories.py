@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
+
+import numpy as np
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]{1,3})?", re.I)
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?$")
@@ -30,3 +33,19 @@ def recognised(labels: Iterable[str], categories: Sequence[str]) -> dict[str, st
             if len(alike := by_meaning.get(meaning(label), [])) == 1:
                 found[label] = alike[0]
     return found
+
+
+def spelled(value: Any) -> str:
+    if (
+        isinstance(value, float | np.floating) and value.is_integer()
+    ):  # a missing value turns 1 into 1.0
+        value = int(value)
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Numbers by size, words by the alphabet."""
+    try:
+        return sorted(sorted(labels), key=float)
+    except ValueError:
+        return sorted(labels)

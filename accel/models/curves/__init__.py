@@ -1,0 +1,1 @@
+"""One nonlinear model, fitted to many curves in one call."""
