@@ -1,6 +1,8 @@
 """Which fold of a cross-validation each row is in."""
 
 import numbers
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +35,8 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, cv: Any, rows: int | None) -> "Folds":
-        """`cv` is a number, a fold's label for each row, or a splitter such as scikit-learn's.
+        """`cv` is a number, a fold's label for each row, a splitter such as scikit-learn's, or
+        its splits.
 
         `rows` is how many there are, if they are in memory.
         """
@@ -41,18 +44,26 @@ class Folds(NamedTuple):
             return cls(options.integer("cv", cv, 2, MAX_FOLDS))
         if rows is None:
             raise InputError("with a Stream or a Dask array, cv must be a number of folds")
-        labels, given = factorised(
-            "cv", _from_splitter(cv, rows) if hasattr(cv, "split") else cv, rows
-        )
+        if hasattr(cv, "split"):
+            try:
+                cv = list(islice(cv.split(np.empty((rows, 0))), MAX_FOLDS + 1))
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"cv cannot split these rows ({error}); pass list(cv.split(X, y, groups))"
+                ) from error
+        cv = list(cv) if isinstance(cv, Iterator) else cv
+        if isinstance(cv, list | tuple) and cv and isinstance(cv[0], list | tuple):
+            cv = _from_splits(cv, rows)
+        labels, given = factorised("cv", cv, rows)
         return cls(options.integer("the number of folds in cv", len(labels), 2, MAX_FOLDS), given)
 
     def of_rows(self, first_row: int, rows: int) -> np.ndarray:
         return fold_numbers(rows, self.size, first_row) if self.given is None else self.given
 
 
-def _from_splitter(splitter: Any, rows: int) -> np.ndarray:
+def _from_splits(splits: Any, rows: int) -> np.ndarray:
     folds, uses = np.zeros(rows, "intp"), np.zeros(rows, "intp")
-    for k, (train, test) in enumerate(splitter.split(np.empty((rows, 0)))):
+    for k, (train, test) in enumerate(splits):
         folds[test] = k
         uses[test] += 1 if len(train) + len(test) == rows and k <= MAX_FOLDS else 2
     if (uses != 1).any():

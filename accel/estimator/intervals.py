@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend, backend_of, is_dask
+from accel.backends import Array, Backend, backend_of, is_dask, on_host
 from accel.core import options, validation
 from accel.core.sparse import is_sparse
 from accel.estimator.regressor import Regressor
@@ -58,11 +58,13 @@ class IntervalRegressor(Regressor):
         mean, std = self._predict(backend, X), self._curve_std(backend, X)
         home = backend_of(mean)
         if new:
-            noise = self._noise()[0]
+            dtype = home.dtype_of(std)
+            noise = home.asarray(self._noise()[0], dtype)
             if weights is not None:
-                weights = validation.sample_weights(weights, X.shape[0])
-                noise = noise / np.sqrt(weights)[:, None]
-            std = home.xp.hypot(std, home.asarray(noise, home.dtype_of(std)))
+                if on_host(weights) or weights.shape != X.shape[:1]:  # others may be traced
+                    weights = validation.sample_weights(weights, X.shape[0])
+                noise = noise / home.xp.sqrt(home.astype(home.asarray(weights), dtype))[:, None]
+            std = home.xp.hypot(std, noise)
         half = home.astype(factor * std, home.dtype_of(mean))
         lower, upper = mean - half, mean + half
         return (lower[:, 0], upper[:, 0]) if self._flat else (lower, upper)

@@ -85,7 +85,12 @@ class Summary:
         raise AttributeError(f"this summary has no {name}")
 
     def columns(self) -> dict[str, np.ndarray]:
-        """Each column by its name, for `pandas.DataFrame(summary.columns(), summary.terms)`."""
+        """Each column by its name, for `pandas.DataFrame(summary.columns())`."""
+        labels = {"outcome": np.repeat(self.outcomes, len(self.terms))} if self.outcomes else {}
+        labels["term"] = np.tile(self.terms, len(self.outcomes) or 1)
+        return labels | {name: values.ravel() for name, values in self._numbers().items()}
+
+    def _numbers(self) -> dict[str, np.ndarray]:
         names = ["coef", "stderr", "statistic", "p_value", "lower", "upper"]
         return {name: getattr(self, name) for name in [*names, *(_ODDS if self.logits else ())]}
 
@@ -94,7 +99,7 @@ class Summary:
         ends = [f"{100 * x:.10g}%" for x in ((1 - self.level) / 2, (1 + self.level) / 2)]
         titles = ["term", "coef", "stderr", "z" if self.logits else "t", "p", *ends]
         titles += ["odds ratio", *ends] if self.logits else []
-        columns = [np.atleast_2d(column) for column in self.columns().values()]
+        columns = [np.atleast_2d(column) for column in self._numbers().values()]
         for k, outcome in enumerate(self.outcomes or [""]):
             rows = [
                 [term, *(number(x[k, j]) for x in columns)] for j, term in enumerate(self.terms)

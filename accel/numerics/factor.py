@@ -89,8 +89,8 @@ class Factor:
     def free_directions(self) -> np.ndarray:
         """`(terms, k)`: weights of the basis that add nothing to the fit."""
         constants = np.eye(len(self.system.varies))[:, ~self.system.varies]
-        null = sparse_null_basis(self.null, self.condition) * self.system.unit[:, None]
-        return np.hstack([null, constants])
+        null = sparse_null_basis(self.null, self.condition, self.slack)
+        return np.hstack([null * self.system.unit[:, None], constants])
 
     def undetermined(self) -> np.ndarray:
         """Whether the intercept, and then each coefficient, could change with the same fit."""

@@ -64,9 +64,12 @@ def _explains_a_target(singular: np.ndarray, resolved: np.ndarray, explained: Ex
     return ((likelihood_ratio > _SIGNIFICANT) & above_rounding).any(axis=-2)
 
 
-def null_noise(condition: Any) -> Any:
-    """Up to this size, an entry of a null vector is rounding, for a design of this condition."""
-    return np.minimum(1e3 * EPS * condition, 1e-9)
+def null_noise(condition: Any, slack: Any = 0.0) -> Any:
+    """Up to this size, an entry of a null vector is rounding, for a design of this condition.
+
+    `slack` is how far the dependency is from exact, as when the data are float32.
+    """
+    return np.maximum(np.minimum(1e3 * EPS * condition, 1e-9), np.minimum(slack * condition, 1e-4))
 
 
 def linked_terms(directions: np.ndarray) -> np.ndarray:
@@ -79,7 +82,7 @@ def linked_terms(directions: np.ndarray) -> np.ndarray:
     return linked @ used.T > 0
 
 
-def sparse_null_basis(null: np.ndarray, condition: float) -> np.ndarray:
+def sparse_null_basis(null: np.ndarray, condition: float, slack: float = 0.0) -> np.ndarray:
     """The same space, with exact zeros for the terms that take no part in a dependency.
 
     In the caller's units a term may weigh 1e20 times another, and rounding noise on it would then
@@ -92,5 +95,5 @@ def sparse_null_basis(null: np.ndarray, condition: float) -> np.ndarray:
         factors = reduced[:, pivot].copy()
         factors[k] = 0
         reduced -= factors[:, None] * row
-    reduced[np.abs(reduced) < null_noise(np.sqrt(condition))] = 0
+    reduced[np.abs(reduced) < null_noise(np.sqrt(condition), slack)] = 0
     return reduced.T

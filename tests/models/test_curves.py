@@ -134,3 +134,33 @@ def test_nists_sets_from_both_starts(reference_data):
 def test_bad_input(change, message):
     with pytest.raises(accel.InputError, match=message):
         curve_fit(**{"f": decay, "x": T, "y": Y, "p0": [1, 1, 0]} | change)
+
+
+@pytest.mark.parametrize(("offset", "level"), [(0, 1e-12), (1e10, 1e10)])
+def test_a_step_that_rounding_would_lose_is_made_larger(offset, level):
+    plain = curve_fit(decay, T, Y[0], (3, 1, 0))
+    found = curve_fit(decay, T, Y[0] + offset, (3, 1, level))
+    assert found.converged
+    assert_allclose(found.params - [0, 0, offset], plain.params, atol=0.1 * plain.stderr.min())
+    assert_allclose(found.stderr, plain.stderr, rtol=0.02)
+
+
+def test_a_peak_at_a_timestamp_is_found():
+    def peak(t, size, centre, width):
+        return size * np.exp(-(((t - centre) / width) ** 2))
+
+    y = peak(T, 3, 2, 0.7) + Y[0] - decay(T, *TRUE[0])
+    expected = optimize.curve_fit(peak, T, y, (2, 2.3, 1))[0]
+    found = curve_fit(peak, T + 1.7e9, y, (2, 1.7e9 + 2.3, 1))
+    assert_allclose(found.params - [0, 1.7e9, 0], expected, atol=1e-4)
+
+
+def test_scipys_habits_that_would_mean_something_else_are_refused():
+    with pytest.raises(ValueError, match=r"x\[\.\.\., :1\]"):
+        curve_fit(lambda t, a, b: a * np.exp(-b * (t - t[0])), np.stack([T, T]), Y[:2], (3, 1))
+    own = curve_fit(lambda t, a: a * np.exp(t[..., :1] - t), np.stack([T, T + 3]), Y[[0, 0]], (3,))
+    assert_allclose(own.params[0], own.params[1])
+    with pytest.raises(ValueError, match="not a covariance"):
+        curve_fit(decay, T, Y[0], (3, 1, 0), sigma=np.eye(len(T)) + 0.1)
+    with pytest.raises(ValueError, match=r"pass y\[:, 0\]"):
+        curve_fit(decay, T[:, None], Y[0][:, None], (3, 1, 0))

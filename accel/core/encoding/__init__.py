@@ -200,6 +200,8 @@ class Encoder:
         }
         categories = {name: labels for name, labels in found.items() if labels is not None}
         worded = [name for name, labels in categories.items() if labels != FLAGS]
+        if self.intercept and names and all(len(categories.get(x, FLAGS)) < 2 for x in names):
+            raise InputError(f"column {names[0]!r} of X has one category, which explains nothing")
         return Encoding(
             inputs=names,
             categories=categories,

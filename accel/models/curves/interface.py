@@ -90,6 +90,8 @@ def curve_fit(
 
 
 def _start_and_bounds(p0: Any, bounds: Any) -> list[np.ndarray]:
+    if p0 is None:
+        raise InputError("p0 is None; need a starting value for each parameter")
     if bounds is None:
         bounds = -np.inf, np.inf
     elif hasattr(bounds, "lb"):  # SciPy's `Bounds`
@@ -137,6 +139,8 @@ def _joint_shape(arrays: dict[str, Array], limits: list[np.ndarray]) -> tuple[in
     shape = tuple(arrays["y"].shape)
     if not shape or not shape[-1]:
         raise InputError(f"y has shape {shape}; need (..., points), with one point or more")
+    if shape[1:] == (1,) and shape[0] > 1 and limits[0].shape[-1] > 1:
+        raise InputError(f"y has shape {shape}, which is one point for each curve; pass y[:, 0]")
     others = {name: tuple(each.shape) for name, each in arrays.items()}
     named = zip(("p0", "bounds", "bounds"), limits, strict=True)
     for name, own in [*others.items(), *((name, each.shape) for name, each in named)]:
@@ -144,10 +148,11 @@ def _joint_shape(arrays: dict[str, Array], limits: list[np.ndarray]) -> tuple[in
             joint = np.broadcast_shapes(shape, own if name in others else (*own[:-1], 1))
         except ValueError:
             joint = (0,)
-        # Several rows of x for one curve are SciPy's way to give several inputs.
-        if joint[-1] != shape[-1] or (name[0] == "x" and joint != shape):
+        # For one curve, SciPy takes rows of x as several inputs, and of sigma as a covariance.
+        if joint[-1] != shape[-1] or (name in others and joint != shape):
             last = "points" if name in others else "parameters"
             hint = "; for several inputs, pass a tuple x=(u, v)" * (name == "x")
+            hint += "; sigma is each point's error, and not a covariance" * (name == "sigma")
             raise InputError(
                 f"{name} has shape {own} and y has {tuple(arrays['y'].shape)}; need (..., {last}), "
                 f"with leading axes that broadcast{hint}"

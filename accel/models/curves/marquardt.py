@@ -14,6 +14,9 @@ from accel.numerics.elimination import Eliminated, diagonal_of, eliminate
 from accel.numerics.rank import EPS
 
 _DIFFERENCE = EPS**0.5  # a finite difference's step, as a share of a parameter's size
+_FINEST = 8 * EPS  # and the least that it may be
+_LINEAR = 1e-4  # a step that changes the model by a larger share no longer measures its slope
+_CALIBRATIONS = 6
 # A fit has settled when the next step promises less than this share of one point's variance. That
 # step is 1e-4 of a standard error, and is still taken.
 _SETTLED = 1e-8
@@ -77,9 +80,9 @@ def _attempt(
     damping: float,
 ) -> np.ndarray:
     n, count = start.shape
-    table, typical = np.full((2 * n + 2, count), np.nan), np.where(start != 0, np.abs(start), 1)
+    table = np.full((2 * n + 2, count), np.nan)
     table[-1] = _FAILED
-    products = curves.products(start, _steps(start, _DIFFERENCE * typical, upper))
+    products = _first_products(curves, start, upper)
     scale = diagonal_of(np, _triangle(products, n))[:n]
     first = np.full(count, damping), np.full(count, 2.0)
     state = _State(np.arange(count), start, lower, upper, products, scale, *first)
@@ -119,6 +122,22 @@ def _attempt(
     return table
 
 
+def _first_products(curves: Curves, start: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """A parameter's size may say nothing of its scale: it may be nearly zero, or a timestamp."""
+    n, sizes = len(start), _DIFFERENCE * np.where(start != 0, np.abs(start), 1)
+    for _ in range(_CALIBRATIONS):
+        products = curves.products(start, _steps(start, sizes, upper))
+        lengths = diagonal_of(np, _triangle(products, n))[:n]
+        share = sizes * np.sqrt(lengths / (curves.size + products[-1]))
+        larger = np.minimum(1e3 * sizes, 1e-2 * np.maximum(np.abs(start), 1))
+        smaller = np.maximum(sizes * _LINEAR / share, _FINEST * np.abs(start))
+        better = np.where(share < 100 * EPS, larger, np.where(share > 10 * _LINEAR, smaller, sizes))
+        if np.array_equal(better, sizes, equal_nan=True):
+            break
+        sizes = better
+    return products
+
+
 def _still_needed(curves: Curves, going: np.ndarray) -> np.ndarray:
     """The unfinished curves, with as many others as suit the backend's sizes."""
     size = batch_size(curves.backend, int(going.sum()), len(going))
@@ -155,10 +174,7 @@ def _try_step(curves: Curves, state: _State, step: np.ndarray) -> None:
     for k, row in enumerate(triangle[:n]):
         across = (row[1:-1] * step[k + 1 :]).sum(axis=0)
         promised = promised + step[k] * (2 * (row[-1] - across) - row[0] * step[k])
-    # A difference must show above the rounding of the model, also where its parameter is near zero.
-    felt = np.sqrt((curves.size + rss) / np.where(state.scale > 0, state.scale, np.inf))
-    sizes = np.maximum(_DIFFERENCE * np.abs(trial), 1e-2 * _DIFFERENCE * felt)
-    sizes = np.where(sizes > 0, sizes, _DIFFERENCE)
+    sizes = _difference_sizes(curves, state, trial)
     products = curves.products(trial, _steps(trial, sizes, state.upper))
     helped = (products[-1] < rss) & np.isfinite(products.sum(axis=0))
     gain = (rss - products[-1]) / promised
@@ -170,6 +186,19 @@ def _try_step(curves: Curves, state: _State, step: np.ndarray) -> None:
     state.params = np.where(helped, trial, state.params)
     state.products = np.where(helped, products, state.products)
     state.scale = np.maximum(state.scale, diagonal_of(np, _triangle(state.products, n))[:n])
+
+
+def _difference_sizes(curves: Curves, state: _State, params: np.ndarray) -> np.ndarray:
+    n, rss, size = len(params), state.products[-1], np.abs(params)
+    squares, scale = curves.size + rss, np.where(state.scale > 0, state.scale, np.inf)
+    # A difference must show above the rounding of the model, also where its parameter is near zero.
+    felt = np.sqrt(squares / scale)
+    # Where a large offset in y makes that rounding coarse, it is traded against the curvature.
+    traded = np.maximum(_DIFFERENCE * np.sqrt(felt * size), 1e-3 * np.sqrt(rss / scale))
+    least = np.clip(traded, 1e3 * EPS * felt, 1e-2 * _DIFFERENCE * felt)
+    linear = _LINEAR * np.sqrt(squares / diagonal_of(np, _triangle(state.products, n))[:n])
+    sizes = np.fmin(np.maximum(_DIFFERENCE * size, least), np.maximum(linear, _FINEST * size))
+    return np.where(sizes > 0, sizes, _DIFFERENCE)
 
 
 def _outcome(state: _State, last_step: np.ndarray, converged: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The caller's model on a block of curves: residuals, and their Jacobian by finite differences."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,12 +103,13 @@ def check_model(curves: Curves, params: np.ndarray, lower: np.ndarray, upper: np
     varied = params[:, index] * (1 + 0.01 * np.arange(len(index)))
     params = np.clip(varied, lower[:, index], upper[:, index])
 
-    def values(some: slice) -> np.ndarray:
+    def values(some: slice, flat: bool = False) -> np.ndarray:
         columns = [backend.asarray(np.ascontiguousarray(row[some, None])) for row in params]
         wanted = len(index[some]), points
+        inputs = [x[0, :] if flat and x.ndim == 2 else x for x in curves.picked(index[some]).inputs]
         try:
-            found = _values(curves.function, curves.picked(index[some]).inputs, columns)
-        except (TypeError, ValueError, RuntimeError) as error:
+            found = _values(curves.function, inputs, columns)
+        except (TypeError, ValueError, IndexError, RuntimeError) as error:
             raise InputError(
                 f"f(x, *params) failed: {error}. {_advice(curves, len(params))}"
             ) from error
@@ -119,13 +121,19 @@ def check_model(curves: Curves, params: np.ndarray, lower: np.ndarray, upper: np
                 f"{wanted}. {_advice(curves, len(params))}"
             )
         if on_host(found) != on_host(curves.y):
-            raise InputError(f"f(x, *params) left the device. {_advice(curves, len(params))}")
+            raise InputError(
+                f"f(x, *params) gave another library's array. {_advice(curves, len(params))}"
+            )
         return backend.to_numpy(found)
 
-    if not np.allclose(values(slice(None))[:1], values(slice(1)), 1e-5, 0, equal_nan=True):
+    together, last = values(slice(None)), slice(len(index) - 1, None)
+    pairs = [(together[:1], values(slice(1))), (together[last], values(last))]
+    with suppress(InputError):  # a model may be written for a row of x for each curve
+        pairs.append((together[last], values(last, flat=True)))
+    if not all(np.allclose(*pair, 1e-5, 0, equal_nan=True) for pair in pairs):
         raise InputError(
             "f(x, *params) mixes the curves of a batch; give each sum, mean or maximum "
-            "axis=-1 and keepdims=True"
+            "axis=-1 and keepdims=True, and write x[..., :1] for x[0]"
         )
 
 

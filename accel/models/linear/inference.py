@@ -31,13 +31,16 @@ class Inference(NamedTuple):
     spread: Spread | None = None
     covariance: str = "classical"
     wald: np.ndarray | None = None  # the robust test that all coefficients are zero
+    implicit_intercept: bool = False  # the terms add up to a constant, as all indicators do
 
     @classmethod
     def of(cls, factor: Factor, rss: np.ndarray) -> "Inference":
         system, stats = factor.system, factor.system.stats
-        return cls(
-            stats.count, factor.rank, system.intercept, stats.log_weight, rss, system.squares
-        )
+        may_be = not (system.intercept or system.alpha) and factor.rank < stats.count
+        implicit = may_be and _spans_constant(factor)
+        squares = stats.targets.about(True) if implicit else system.squares
+        found = cls(stats.count, factor.rank, system.intercept, stats.log_weight, rss, squares)
+        return found._replace(implicit_intercept=True) if implicit else found
 
     @property
     def dof(self) -> int:
@@ -110,19 +113,21 @@ class Inference(NamedTuple):
         found = {"count": count, "r2": r2}
         if self.stderr is None or dof <= 0:
             return found
+        slopes = self.rank - self.implicit_intercept
         with np.errstate(all="ignore"):
-            explained = np.maximum(self.squares - self.rss, 0) / self.rank
-            f = explained / self.noise**2 if self.wald is None else self.wald
+            f = np.maximum(self.squares - self.rss, 0) / slopes / self.noise**2
+            if self.wald is not None:  # it would test an implicit intercept along with the slopes
+                f = self.wald * (np.nan if self.implicit_intercept else 1)
             log_likelihood = (
                 self.log_weight - count * (np.log(math.tau * self.rss / count) + 1)
             ) / 2
         unknowns = count - dof
         return found | {
-            "adjusted_r2": 1 - (1 - r2) * (count - self.intercept) / dof,
+            "adjusted_r2": 1 - (1 - r2) * (dof + slopes) / dof,
             "residual_std": self.noise,
             "dof": dof,
             "f_statistic": f,
-            "f_p_value": special.fdtrc(self.rank, dof, f),
+            "f_p_value": special.fdtrc(slopes, dof, f),
             "log_likelihood": log_likelihood,
             "aic": 2 * unknowns - 2 * log_likelihood,
             "bic": math.log(count) * unknowns - 2 * log_likelihood,
@@ -145,7 +150,18 @@ class Inference(NamedTuple):
             spread,
             state.value("covariance", str),
             state.optional_array("wald", "targets"),
+            state.value("implicit_intercept", bool),
         )
+
+
+def _spans_constant(factor: Factor) -> bool:
+    """Whether the best fit to a column of ones does not vary, but for rounding."""
+    stats = factor.system.stats
+    mean, scatter = stats.terms.mean, stats.terms.about(True)
+    weights = factor.solve(stats.weight * mean[:, None])[:, 0]
+    rounding = 100 * stats.eps * (np.abs(weights) @ np.abs(scatter) @ np.abs(weights))
+    allowed = rounding + stats.weight * max(factor.error, 1e-12) ** 2
+    return bool(mean @ weights > 0.5 and weights @ scatter @ weights <= allowed)
 
 
 def _half(matrix: np.ndarray) -> np.ndarray:

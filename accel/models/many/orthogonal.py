@@ -75,14 +75,14 @@ class Factors:
         self.axes = np.take_along_axis(right, first[:, :, None], axis=1).mT
         self.inverse = self.kept / np.where(self.kept, self.singular, 1)
         self.rank = self.kept.sum(axis=1)
-        self._find_dependent(varies)
+        self._find_dependent(varies, slack=(singular * ~kept).max(axis=1))
 
-    def _find_dependent(self, varies: np.ndarray) -> None:
+    def _find_dependent(self, varies: np.ndarray, slack: np.ndarray) -> None:
         """Mark the inputs that take part in a dependency, and say how they weigh in the norm."""
         dependent = varies & (self.rank < varies.sum(axis=1))[:, None]
         if self.axes.shape[1] == self.axes.shape[2]:  # else too few rows to show the null space
             share = np.linalg.norm(self.axes * ~self.kept[:, None, :], axis=2)
-            dependent &= share > null_noise(self.inverse.max(axis=1))[:, None]
+            dependent &= share > null_noise(self.inverse.max(axis=1), slack)[:, None]
         largest = np.max(self.unit, axis=1, where=dependent, initial=0, keepdims=True)
         self.dependent = dependent
         self.metric = np.where(dependent, self.unit / np.where(largest > 0, largest, 1), 1)

@@ -83,7 +83,7 @@ def text_table(X: Any, always: bool) -> Table | None:
             return None
         # Beside text, NumPy would make text of the numbers too.
         X = array if array.dtype.kind in "buifMm" else np.array(X, dtype=object)
-    if len(getattr(X, "shape", ())) != 2 or 0 in X.shape:
+    if len(getattr(X, "shape", ())) != 2 or not X.shape[1] or not (X.shape[0] or always):
         return None
     if holds_more_than_numbers(X) or (always and is_frame(X)):
         typed = columns_of(X)
@@ -106,8 +106,9 @@ def _cells(column: Column) -> np.ndarray:
 
 def require_same_times(X: Any, table: Table, known: dict[int, str]) -> None:
     for k in table.times.keys() | known.keys():
-        if table.times.get(k) != known.get(k):
-            found, wanted = (described(kinds.get(k, "number")) for kinds in (table.times, known))
+        if table.times.get(k) != known.get(k) and len(table.columns[k]):
+            found = described(table.times.get(k, "text" if k in table.labelled else "number"))
+            wanted = described(known.get(k, "number"))
             raise InputError(f"{column_title(X, k)} of X holds {found}, but fit saw {wanted}")
 
 

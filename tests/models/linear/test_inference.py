@@ -26,6 +26,7 @@ Y = X @ [1, 0.1, 2] + RNG.normal(size=80) * (1 + np.abs(X[:, 0] - 5))
 W = RNG.uniform(20, 200, 80)
 NEW = X[:7] * 1.1
 LABELS = np.digitize(Y, np.quantile(Y, [0.35, 0.7]))
+COLUMNS = ["coef", "stderr", "statistic", "p_value", "lower", "upper"]
 MEASURES = {"r2": "rsquared", "adjusted_r2": "rsquared_adj", "dof": "df_resid", "count": "nobs"}
 MEASURES |= {"f_statistic": "fvalue", "f_p_value": "f_pvalue", "log_likelihood": "llf"}
 MEASURES |= {"aic": "aic", "bic": "bic"}
@@ -38,7 +39,7 @@ def design(x, intercept=True):
 def assert_same_table(ours, theirs, rtol):
     columns = theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues
     ends = np.moveaxis(np.asarray(theirs.conf_int(0.1)), -1, 0)
-    for name, expected in zip(ours.columns(), [*(x.T for x in columns), *ends], strict=False):
+    for name, expected in zip(COLUMNS, [*(x.T for x in columns), *ends], strict=False):
         assert_allclose(getattr(ours, name), expected, rtol=rtol, err_msg=name)
 
 
@@ -151,7 +152,7 @@ def test_what_the_data_do_not_determine():
 def test_names_stay_text_in_a_notebook():
     summary = LinearRegression().fit(pd.DataFrame({"<b>": X[:, 0]}), Y).summary()
     assert "<th>&lt;b&gt;</th>" in summary._repr_html_() and "<b>" in str(summary)
-    assert pd.DataFrame(summary.columns(), summary.terms).shape == (2, 6)
+    assert pd.DataFrame(summary.columns()).shape == (2, 7)
 
 
 def test_bad_arguments():
@@ -235,3 +236,45 @@ def test_sinusoids_equal_scipys_errors(xp, tmp_path):
     assert_allclose((upper - lower) / 2, half, rtol=1e-5)
     accel.save(model, tmp_path / "model")
     assert_allclose(accel.load(tmp_path / "model").predict_interval(new, kind="mean")[0], lower)
+
+
+@pytest.mark.parametrize("constant", [np.ones((80, 1)), np.eye(3)[LABELS]])
+def test_terms_that_add_up_to_a_constant_are_measured_as_an_intercept(xp, constant):
+    design = np.c_[constant, X]
+    ours = LinearRegression(fit_intercept=False).fit(design, Y).summary()
+    theirs = sm.OLS(Y, design).fit()
+    for name, other in MEASURES.items():
+        assert_allclose(ours.measures[name], getattr(theirs, other), rtol=1e-8)
+
+
+def test_a_collinear_pair_in_float32_leaves_the_other_errors(xp):
+    design = np.c_[X[:, :2], X[:, 0] / 2.54].astype("float32")
+    expected = sm.OLS(Y, sm.add_constant(X[:, :2])).fit().bse[2]
+    for stderr in (
+        LinearRegression().fit(design, Y).coef_stderr_,
+        accel.models.least_squares(design, Y.astype("float32")).stderr,
+    ):
+        assert_allclose(stderr, [np.inf, expected, np.inf], rtol=1e-3)
+
+
+def test_a_summary_of_several_classes_makes_one_frame():
+    summary = LogisticRegression(C=np.inf).fit(X, LABELS).summary()
+    frame = pd.DataFrame(summary.columns()).set_index(["outcome", "term"])
+    assert frame.loc[(summary.outcomes[1], "x_2"), "coef"] == summary.coef[1, 2]
+
+
+def test_intervals_take_traced_weights():
+    jax = pytest.importorskip("jax")
+    model = LinearRegression().fit(X, Y, sample_weight=W)
+    traced = jax.jit(lambda X, w: model.predict_interval(X, sample_weight=w))(NEW, W[:7])
+    assert_allclose(traced, model.predict_interval(NEW, sample_weight=W[:7]), rtol=1e-3)
+
+
+def test_cv_takes_a_list_of_splits():
+    from sklearn.model_selection import GroupKFold
+
+    with pytest.raises(ValueError, match=r"pass list\(cv.split"):
+        LinearRegression(alpha="auto", cv=GroupKFold(3)).fit(X, Y)
+    splits = list(GroupKFold(3).split(X, Y, LABELS))
+    listed, labelled = (LinearRegression(alpha="auto", cv=cv).fit(X, Y) for cv in (splits, LABELS))
+    assert_allclose(listed.cv_scores_, labelled.cv_scores_)
