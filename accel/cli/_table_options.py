@@ -38,6 +38,12 @@ def _separator(ctx: click.Context, param: click.Parameter, value: str | None) ->
     return mark
 
 
+def _thousands(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value not in (None, ",", ".", "'", " ", "space"):
+        raise click.BadParameter(f"{value!r}; need a comma, a point, an apostrophe or 'space'")
+    return " " if value == "space" else value
+
+
 reading_options = together(
     click.option(
         "--layout",
@@ -46,6 +52,10 @@ reading_options = together(
     ),
     click.option("--separator", callback=_separator, help="A character, 'tab' or 'space'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--thousands", callback=_thousands, help="The mark: , . ' or 'space'."),
+    click.option("--date-format", metavar="PATTERN", help="Such as %d/%m/%Y."),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1250."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook, or its number [the first]."),
     click.option(
         "--header-line", type=click.IntRange(0), metavar="N", help="The header's line; 0 for none."
     ),
@@ -66,6 +76,7 @@ output_options = together(
         "--precision", type=click.IntRange(0, 17), metavar="N", help="Decimals shown [default: 4]."
     ),
     click.option("--plot", type=OUTPUT, help="Draw the fit into a PNG, SVG or PDF file."),
+    click.option("--diagnostics", type=OUTPUT, help="Draw residuals and influence (linear)."),
     click.option("--animate", type=OUTPUT, help="Save the descent as a GIF."),
     click.option("--show/--no-show", default=None, help="Show the fit or descent in a window."),
     click.option("--trace/--no-trace", default=None, help="Print the equation as it improves."),
@@ -87,6 +98,9 @@ def take_reading(options: dict[str, Any], gaps: Sequence[str] | None = None) -> 
                 f"{words.replace(',', '.')}, or give each its own --na-values"
             )
     said = {name: options.pop(name) for name in ("layout", "separator", "decimal", "header_line")}
+    said |= {name: options.pop(name) for name in ("thousands", "date_format", "encoding", "sheet")}
+    if said["thousands"] and said["thousands"] == said["decimal"]:
+        raise InputError("--thousands and --decimal name the same mark")
     return Reading(**said, gaps=tuple(dict.fromkeys([*usual, *filter(None, more)])))
 
 

@@ -24,7 +24,8 @@ _KEYS = ("regression_method", "regression_type", "input_file_path", "parameter_p
 @on_backend
 def run(config: Path, **options: Any) -> None:
     """Run the regression that a config.json describes, and show it if there is a display."""
-    from accel.cli.fit.fitting import Job, Outputs, fit_table
+    from accel.cli.fit.fitting import fit_table
+    from accel.cli.fit.job import Job, Outputs
     from accel.tables.table import Reading
 
     settings = _read(config)

@@ -9,17 +9,15 @@ from accel._errors import InputError
 from accel.backends import Array, Backend, backend_of, is_dask, on_host
 from accel.core import options, validation
 from accel.core.sparse import is_sparse
+from accel.estimator.distributions import t_beyond
 from accel.estimator.regressor import Regressor
 
 
 def critical_value(level: Any, dof: float) -> float:
     """The standard errors to each side of an interval, by Student's t; `dof` may be infinite."""
-    from scipy import special
-
     if not 0 < options.number("level", level) < 1:
         raise InputError(f"level is {level!r}; need a share between 0 and 1, such as 0.95")
-    tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if dof == math.inf else special.stdtrit(dof, tail))
+    return t_beyond(1 - float(level), float(dof)) if dof > 0 else math.nan
 
 
 class IntervalRegressor(Regressor):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from accel.estimator.distributions import t_tails
 from accel.estimator.intervals import critical_value
 
 INTERCEPT = "intercept"
@@ -30,11 +31,11 @@ _LABELS = {
 }
 
 
-def number(value: Any) -> str:
+def number(value: Any, digits: int = 5) -> str:
     """The one format of every number in a table."""
     if isinstance(value, int | np.integer):
         return f"{value:,}"
-    return "-" if math.isnan(value) else f"{value + 0.0:.5g}"
+    return "-" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,13 +62,10 @@ class Summary:
         cls, coef: np.ndarray, stderr: np.ndarray, dof: float, level: float, **others: Any
     ) -> "Summary":
         """Tests by Student's t, or for infinite `dof` by the normal distribution."""
-        from scipy import special
-
         with np.errstate(all="ignore"):
             known = np.where(np.isfinite(stderr), stderr, np.nan)
             statistic, half = coef / known, critical_value(level, dof) * known
-        far = -np.abs(statistic)
-        p_value = 2 * (special.ndtr(far) if dof == math.inf else special.stdtr(dof, far))
+            p_value = t_tails(statistic, dof)
         found = {
             "statistic": statistic,
             "p_value": p_value,

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from accel._errors import InputError
 from accel.backends import computing, on_host, to_numpy
+from accel.core.encoding import SINCE_EPOCH
 from accel.core.frames import column_labels, column_names
 from accel.core.validation import as_column, check_matrix_shape, check_target_shape
 from accel.plots._labelled import short
@@ -82,7 +83,13 @@ def encoded(model: Any, X: Any, names: Sequence[str] | None) -> tuple[Any, Any, 
     X = as_column(X) if np.ndim(X) == 1 else X
     if (labels := column_labels(X)) is not None:
         model._check_columns(len(labels), labels)
-    return model._on_numbers(), model._encoding.encode(X), model._input_names(names)
+    encoding = model._encoding
+    if names is None and encoding.times:
+        dated = [x for x, kind in encoding.times.items() if kind != "duration"]
+        names = encoding.names([x + SINCE_EPOCH * (x in dated) for x in encoding.inputs])
+    else:
+        names = model._input_names(names)
+    return model._on_numbers(), encoding.encode(X), names
 
 
 def _take(x: Any, picks: np.ndarray) -> np.ndarray:
@@ -112,12 +119,13 @@ def literal(text: str) -> str:
 
 def label(name: Any) -> str:
     """A caller's name for something, short enough for an axis."""
-    return literal(short(name, 48))
+    stem = str(name).removesuffix(SINCE_EPOCH)
+    return literal(short(stem, 48)) + str(name)[len(stem) :]
 
 
 def wrapped(equation: str, figure: Figure) -> str:
     """An equation in lines that fit the figure, broken between terms, and cut if it is long."""
-    terms = re.split(r" (?=[-+−] )", " ".join(equation.split()))
+    terms = re.split(r" (?=[-+−] (?!1970-))", " ".join(equation.split()))
     glued = " ".join(term.replace(" ", "\0") for term in terms)
     lines = textwrap.wrap(
         glued,

@@ -84,18 +84,23 @@ def curve(
     return update
 
 
+def interval(model: Any, X: np.ndarray, **options: Any) -> np.ndarray | None:
+    """The lower and upper ends, if the model has any."""
+    if not isinstance(model, IntervalRegressor):
+        return None
+    try:
+        ends = np.reshape(model.predict_interval(X, **options), (2, -1))
+    except InputError:  # a penalty, or too few rows
+        return None
+    return ends if np.isfinite(ends).all() else None
+
+
 def band(axes: Axes, sample: Sample, model: Any) -> None:
     """Shade the 95% intervals of a curve that has been drawn, if the model has any."""
-    if not isinstance(model, IntervalRegressor):
-        return
     x = np.asarray(axes.lines[0].get_xdata())
-    try:
-        curve_band = model.predict_interval(x[:, None], kind="mean")
-        point_band = model.predict_interval(x[:, None], sample_weight=model._typical_weight())
-    except InputError:  # a penalty, or too few rows
+    if (curve_band := interval(model, x[:, None], kind="mean")) is None:
         return
-    if not np.isfinite(point_band).all():
-        return
+    point_band = model.predict_interval(x[:, None], sample_weight=model._typical_weight())
     for ends, alpha, what in ((point_band, 0.14, "a new point"), (curve_band, 0.25, "the curve")):
         low, high = map(np.ravel, ends)
         axes.fill_between(x, low, high, color=FIT, alpha=alpha, lw=0, label=f"95% for {what}")

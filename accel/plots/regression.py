@@ -10,12 +10,14 @@ from matplotlib.figure import Figure, FigureBase
 
 from accel._errors import InputError
 from accel.backends import to_numpy
+from accel.core.encoding import Encoding
 from accel.estimator.classifier import Classifier
 from accel.estimator.regressor import Regressor
 from accel.evaluation import confusion_matrix
 from accel.models.bayesian.estimator import BayesianRegression
 from accel.plots import _scenes
 from accel.plots._classes import draw_regions, has_regions
+from accel.plots._encoded import has_lines, plot_lines, show_dates
 from accel.plots._sample import Sample, encoded, headline, limits
 from accel.plots.bayesian import plot_bayesian
 from accel.plots.scores import plot_confusion
@@ -38,7 +40,22 @@ def plot_fit(
         raise InputError(
             f"model is a {type(model).__name__}; need one of accel's regressors or classifiers"
         )
+    encoding = model._encoding
     model, X, names = encoded(model, X, names)
+    return plot_encoded(model, encoding, X, y, names, target)
+
+
+def plot_encoded(
+    model: Any, encoding: Encoding | None, X: Any, y: Any, names: Sequence[str] | None, target: str
+) -> Figure:
+    """`plot_fit`, where `encoding` has made the numbers in `X`."""
+    if encoding and has_lines(encoding) and isinstance(model, Regressor) and np.ndim(y) == 1:
+        sample = Sample.of(model, X, y, names, target).in_numbers()
+        return show_dates(plot_lines(model, encoding, sample))
+    return show_dates(_figure(model, X, y, names, target))
+
+
+def _figure(model: Any, X: Any, y: Any, names: Sequence[str] | None, target: str) -> Figure:
     if isinstance(model, BayesianRegression):
         return plot_bayesian(model, X, y, names=names, target=target)
     sample, classifies = Sample.of(model, X, y, names, target), isinstance(model, Classifier)
@@ -101,7 +118,6 @@ def _draw_regression(panel: FigureBase, sample: Sample, model: Any) -> None:
     _scenes.band(close, detail, model)
     whole.lines[0].set(zorder=1, alpha=0.4, linewidth=0.5)
     whole.axvspan(start, start + width, color="0.2", alpha=0.35, zorder=4)
-    whole.set_xlabel("")
 
 
 def _draw_loss(axes: Axes, model: Any) -> None:

@@ -9,6 +9,10 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
+from accel.tables import dates
+from accel.tables.decimals import WITH_UNIT, unit_of, without_unit, without_units
+from accel.tables.formats import SPACES, grouped
+from accel.tables.notation import settle_thousands, thousands_in
 from accel.tables.table import GAPS, Piece, Table, TableError
 
 
@@ -63,11 +67,33 @@ def refuse_gaps(table: Table, cells: Cells, needed: Sequence[int], options: str)
     raise TableError(f"{where}: the value is missing. Fill it in", f"Or {options}")
 
 
-def parsed(cells: pl.Series, decimal: str) -> pl.Series:
-    """Numbers or their text as Float64, with null for whatever is no number."""
+def take_logs(table: Table, cells: Cells, columns: Iterable[int]) -> None:
+    for k in columns:
+        require_above(table, cells, k, "has no logarithm; need values above 0", 0)
+        cells.columns[k] = cells.columns[k].log()
+
+
+def require_above(table: Table, cells: Cells, column: int, problem: str, limit: float) -> None:
+    for row in (cells.columns[column] <= limit).arg_true()[:1]:
+        where = table.where(cells.places[row], column)
+        raise InputError(f"{where}: {cells.columns[column][row]:g} {problem}")
+
+
+def parsed(table: Table, column: int, cells: pl.Series) -> pl.Series:
+    """A column's cells as Float64, with null for whatever is no number in its format."""
+    form, decimal = table.format(column), table.decimal
+    if form.time:
+        return dates.in_days(cells, form)
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
     text = cells.cast(pl.String).str.strip_chars()
+    if form.unit:
+        unit = text.str.replace(WITH_UNIT, "${2}${5}")
+        text = without_units(text).set((unit != form.unit).fill_null(False), None)
+    if form.thousands:
+        marks = SPACES if form.thousands == " " else form.thousands
+        in_groups = text.str.contains(rf"^{grouped(marks)}(?:[{decimal}][0-9]*)?$")
+        text = text.str.replace_all(f"[{marks}]", "").zip_with(in_groups.fill_null(False), text)
     if decimal == ",":
         text = text.str.replace_many([",", "."], [".", ","])
     text = text.str.replace_all("−", "-", literal=True)  # as typeset text has it
@@ -106,15 +132,21 @@ def _numbers(
     cures: dict[int, str],
 ) -> pl.Series:
     cells = piece.columns[column]
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        values = parsed(cells, table.decimal)
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean or cells.dtype.is_temporal():
+        values = parsed(table, column, cells)
     else:
         text = _text(table, column, cells, gaps)
-        values = parsed(text, table.decimal)
-        if values.null_count() > text.null_count():
+        while (values := parsed(table, column, text)).null_count() > text.null_count():
             row = (values.is_null() & text.is_not_null()).arg_true()[0]
-            raise _not_a_number(table, piece.places[row], column, text[row], cures)
-    if gap_numbers:
+            form, mark = table.format(column), thousands_in(text[row], table.decimal)
+            # The first such cell may come late in a file, so only now is the column searched.
+            if (
+                form.time
+                or form.thousands
+                or not (mark and settle_thousands(table, column, mark, gaps))
+            ):
+                raise _not_a_number(table, piece.places[row], column, text[row], cures)
+    if gap_numbers and not table.format(column).time:
         marks = pl.Series(gap_numbers)
         if cells.dtype.is_float():  # -999.9 is another number in float32
             marks = marks.cast(cells.dtype).cast(pl.Float64)
@@ -134,17 +166,26 @@ def _not_a_number(
 ) -> InputError:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "...")
     problem = f"{table.where(place, column)}: {shown} is not a number"
-    if re.fullmatch(r"[+-]?[0-9]+([.,'\s][0-9]+)+", cell):
+    form, unit = table.format(column), unit_of(cell)
+    gap = f"If it marks a gap, pass --na-values {shown}"
+    if form.time:
+        problem = f"{table.where(place, column)}: {shown} is not like the column's other"
+        return TableError(f"{problem} {form.describe().partition(', in days')[0]}. Correct it", gap)
+    if unit != form.unit and re.search("[0-9]", cell):
+        first = f"is in {form.unit}" if form.unit else "has no unit"
+        return TableError(f"{problem} like the column's first, which {first}. Use one unit", gap)
+    if re.fullmatch(r"[+-]?[0-9]+([.,'\s][0-9]+)+", bare := without_unit(cell)):
         other = "," if table.decimal == "." else "."
-        why = (
-            ", as in the table that was fitted" if table.decimal == table.remembered_decimal else ""
-        )
+        why = ", as in the table that was fitted" * (table.decimal == table.remembered_decimal)
         problem += f". The decimal mark was taken to be {table.decimal!r}{why}"
-        problem += "; write no thousands marks"
         options = f"If the decimal mark is {other!r}, pass --decimal {other!r}"
+        if not form.thousands and thousands_in(bare, table.decimal):
+            options += f"; if it marks thousands, pass --thousands {other!r}"
     else:
-        options = f"If it marks a gap, pass --na-values {shown}"
+        options = gap
         if column in cures and column in table.text_columns:
+            if len(re.findall("[0-9]+", cell)) > 1:
+                options = f"If it is a date, describe it with --date-format. {options}"
             options = f"{cures[column]}. {options}"
         else:
             problem += ". Correct it"

@@ -72,8 +72,15 @@ class TableModel:
         return np.concatenate([np.empty((0, len(self.recipe.names()))), *pieces])
 
     def predict(self, table: Any, **options: Any) -> Any:
-        """The estimator's prediction for each row."""
-        return self.model.predict(self.inputs(table), **options)
+        """The estimator's prediction for each row, with any logarithm of the target undone."""
+        if options and self.recipe.target in self.recipe.logs:
+            raise InputError("the model is of the target's logarithm; use predict_interval")
+        return self.recipe.on_own_scale(self.model.predict(self.inputs(table), **options))
+
+    def predict_interval(self, table: Any, **options: Any) -> tuple[np.ndarray, ...]:
+        """`(lower, upper)`, as the estimator gives them."""
+        ends = self.model.predict_interval(self.inputs(table), **options)
+        return tuple(map(self.recipe.on_own_scale, ends))
 
     def predict_proba(self, table: Any) -> np.ndarray:
         """For a classifier, each row's probability of each of `model.classes_`."""

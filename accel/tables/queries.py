@@ -14,11 +14,12 @@ from accel.backends.forks import refuse_after_fork
 from accel.core.encoding.categories import recognised
 from accel.core.frames import is_missing
 from accel.tables import table as sizes
-from accel.tables.cells import Cells, read_cells, refuse_gaps
-from accel.tables.decimals import settle_decimal
+from accel.tables.cells import Cells, read_cells, refuse_gaps, take_logs
 from accel.tables.files import open_table
+from accel.tables.notation import settle_formats
 from accel.tables.recipe import Recipe
-from accel.tables.table import HeldTable, Reading, Table, TableError, counted, listed
+from accel.tables.roles import use_dated_index
+from accel.tables.table import HeldTable, Reading, Table, TableError, counted, folded, listed
 
 
 def table_for(recipe: Recipe, source: Any, reading: Reading | None = None) -> Table:
@@ -46,6 +47,8 @@ def _series(column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
         return column
     values = np.array(column, dtype=None if hasattr(column, "dtype") else object)
+    if values.dtype.kind in "Mm":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
     if values.dtype.kind in "buif":
         return pl.Series(values)
     absent = column.isna() if hasattr(column, "isna") else map(is_missing, values)
@@ -57,6 +60,8 @@ def _series(column: Any) -> pl.Series:
 
 def match_columns(recipe: Recipe, table: Table) -> tuple[list[int], bool]:
     """The table's column for each input, and whether they were found by name."""
+    if recipe.times and not recipe.named:
+        use_dated_index(table)
     if table.named:
         found = [table.called(name) for name in recipe.inputs]
         if None not in found:
@@ -108,25 +113,38 @@ class Queries:
             if name in recipe.categories
         }
         self.numbers = [k for k in self.columns if k not in self.categories]
-        settle_decimal(table, self.numbers, gaps)
+        names = dict(zip(self.columns, recipe.inputs, strict=True))
+        settle_formats(table, self.numbers, gaps, {k: recipe.format(x) for k, x in names.items()})
+        self.target = self._target()
+        self._logs = [k for k, name in names.items() if name in recipe.logs]
+        self.latest = Cells({}, np.empty(0))  # the cells of the piece that was given last
         self.rows = self.skipped = 0
         # By column, the cells with a category that the fit met, and with another.
         self.known, self.unknown = Counter[int](), Counter[int]()
+
+    def _target(self) -> int | None:
+        recipe, table = self.recipe, self.table
+        others = [k for k in table.variables if k not in self.columns]
+        named = [k for k in others if folded(table.names[k]) == folded(recipe.target)]
+        if not table.named and len(others) == 1 and len(table.variables) == recipe.width:
+            return others[0]
+        return named[0] if table.named and len(named) == 1 else None
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         recipe, table = self.recipe, self.table
         needed = [] if recipe.coded else self.columns
         rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(recipe.names())))
-        for whole in read_cells(table, self.numbers, list(self.categories), self.gaps, {}):
+        for whole in self._pieces():
             if not self.skip_missing:
                 cure = "leave such rows without a prediction with --skip-missing"
                 refuse_gaps(table, whole, needed, cure)
+            take_logs(table, whole, self._logs)
             for k in self.categories:
                 whole.columns[k] = self._as_fitted(whole, k)
             for start in range(0, len(whole.places), rows):
                 cells = whole.slice(start, rows)
                 kept = cells.complete(needed)
-                part = cells.only(kept)
+                self.latest = part = cells.only(kept)
                 self.rows += len(cells.places)
                 self.skipped += len(cells.places) - len(part.places)
                 yield recipe.matrix([part.columns[k] for k in self.columns]), kept
@@ -136,6 +154,13 @@ class Queries:
                     f"{table.source}, {table.title(k)} holds none of the categories that the model "
                     f"was fitted on; it knows {listed(self.categories[k])}"
                 )
+
+    def _pieces(self) -> Iterator[Cells]:
+        """The inputs, checked; and any target as it stands, since no prediction needs it."""
+        texts, target = list(self.categories), [] if self.target is None else [self.target]
+        for piece in self.table.pieces(self.numbers, texts + target):
+            for cells in read_cells(self.table, self.numbers, texts, self.gaps, {}, [piece]):
+                yield Cells(piece.columns | cells.columns, cells.places)
 
     def _as_fitted(self, cells: Cells, column: int) -> pl.Series:
         """Categories as the fit's table spelled them. To naive Bayes a new one is a gap."""

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from accel._errors import InputError
-from accel.core.encoding import Encoding
+from accel.core.encoding import SINCE_EPOCH, Encoding
 from accel.core.state import State
 from accel.numerics.polynomials import MAX_TERMS, Terms
+from accel.tables.formats import Format
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,6 +37,13 @@ class Recipe(Encoding):
     interactions: bool = False
     layout: str = "samples"
     decimal: str | None = None  # the mark of a text table, if it had any
+    formats: dict[str, Format] = field(default_factory=dict)  # by name, the target's included
+    logs: list[str] = field(default_factory=list)  # the model has these columns' logarithms
+    weights: str | None = None  # the column that weighted the rows
+
+    def to_state(self) -> dict[str, Any]:
+        formats = {name: form._asdict() for name, form in self.formats.items()}
+        return super().to_state() | {"formats": formats}
 
     @classmethod
     def from_state(cls, state: State) -> "Recipe":
@@ -45,8 +53,12 @@ class Recipe(Encoding):
         state.require(len(places) == len(inputs) and all(0 <= k < width for k in places), "places")
         state.require(state.value("degree", int) >= 1, "degree")
         state.require(state.values.get("decimal") in (None, ".", ","), "decimal")
+        formats = state.section("formats")
         return cls(
             **encoding,
+            formats={name: Format.from_state(formats.section(name)) for name in formats.values},
+            logs=state.items("logs", str),
+            weights=state.value("weights", str) if "weights" in state else None,
             target=state.value("target", str),
             named=state.value("named", bool),
             places=places,
@@ -58,6 +70,25 @@ class Recipe(Encoding):
             layout=state.value("layout", str),
             decimal=state.values.get("decimal"),
         )
+
+    def format(self, name: str) -> Format:
+        return self.formats.get(name, Format(self.times.get(name)))
+
+    def label(self, name: str, in_equation: bool = False) -> str:
+        """A column as the model has it."""
+        if in_equation and self.format(name).time in ("date", "instant"):
+            return name + SINCE_EPOCH
+        return f"log({name})" if name in self.logs else name
+
+    def names(self, columns: Sequence[str] | None = None) -> list[str]:
+        return super().names(columns or [self.label(name) for name in self.inputs])
+
+    def equation_style(self) -> dict[str, Any]:
+        names = self.names([self.label(name, True) for name in self.inputs])
+        return {"names": names, "target": self.label(self.target, True)}
+
+    def on_own_scale(self, predictions: np.ndarray) -> np.ndarray:
+        return np.exp(predictions) if self.target in self.logs else predictions
 
     def levels(self, name: str) -> Sequence[int | None]:
         return [None] if self.coded else super().levels(name)

@@ -1,5 +1,6 @@
 """The training samples in a table: which columns, checked and counted, whole or in pieces."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,14 +13,15 @@ from accel.core.encoding import MAX_CATEGORIES
 from accel.core.encoding.categories import in_order, meaning
 from accel.numerics.polynomials import Terms
 from accel.tables import table as sizes
-from accel.tables.cells import Cells, read_cells, refuse_gaps
-from accel.tables.decimals import settle_decimal
+from accel.tables.cells import Cells, read_cells, refuse_gaps, require_above, take_logs
+from accel.tables.notation import settle_formats
 from accel.tables.recipe import Recipe, codes
 from accel.tables.roles import Roles
 from accel.tables.table import Piece, Table, counted, folded, listed
 from accel.tables.totals import TotalsFinder
 
 _SAMPLE_ROWS = 20_000
+_MANY = 10  # rows: if each of so many has a category of its own, that is no chance
 
 
 class Samples:
@@ -45,14 +47,21 @@ class Samples:
         if not polynomial.plain:
             polynomial.check_size()  # before the rows are read
         self.table, self.roles, self._gaps, self._drop = table, roles, gaps, drop_missing
-        labelled = {*roles.categorical, *[roles.target] * classify}
-        used = [*roles.inputs, roles.target]
+        labelled = {*roles.categorical, *[roles.target] * classify, roles.by}
+        aside = [k for k in (roles.weights, roles.by) if k is not None]
+        used = list(dict.fromkeys([*aside, *roles.inputs, roles.target]))
         self._numbers = [k for k in used if k not in labelled]
         self._texts = [k for k in used if k in labelled]
-        self._needed = [roles.target] if takes_gaps and not drop_missing else used
-        settle_decimal(table, self._numbers, gaps)
+        self._needed = [*aside, roles.target] if takes_gaps and not drop_missing else used
+        if roles.weights in self._texts or roles.weights in roles.logs:
+            raise InputError("--weights needs a column of numbers that is taken as it is")
+        settle_formats(table, self._numbers, gaps)
+        for k in roles.logs:
+            if k in self._texts or table.format(k).time:
+                raise InputError(f"--log: {table.title(k)} holds classes or dates")
         self.totals: list[int] = []  # the places of rows that sum up the others
-        finder = None if keep_totals or not self._numbers else TotalsFinder(table, self._numbers)
+        summed = [k for k in self._numbers if not table.format(k).time]
+        finder = None if keep_totals or not summed else TotalsFinder(table, summed)
         found = self._survey(finder)
         if finder is not None:
             self.totals = finder.places()
@@ -62,11 +71,18 @@ class Samples:
         self.passed_over = +Counter({**table.passed_over, "totals": len(self.totals)})
         self.classes = self._classes(found.pop(roles.target)) if classify else None
         expands = bool(found) and not takes_gaps
+        called = {k: table.names[k] for k in roles.inputs}
+        called[roles.target] = table.names[roles.target] if table.named else "y"
+        formats = {name: table.format(k) for k, name in called.items() if any(table.format(k))}
         self.recipe = Recipe(
-            inputs=[table.names[k] for k in roles.inputs],
-            target=table.names[roles.target] if table.named else "y",
+            inputs=[called[k] for k in roles.inputs],
+            target=called[roles.target],
+            formats=formats,
+            times={called[k]: kind for k in roles.inputs if (kind := table.format(k).time)},
+            logs=[called[k] for k in roles.logs],
+            weights=None if roles.weights is None else table.names[roles.weights],
             categories={table.names[k]: labels for k, labels in found.items()},
-            named=table.named,
+            named=table.named and not roles.dated_index,
             places=np.searchsorted(table.variables, roles.inputs).tolist(),
             width=len(table.variables),
             gaps=list(gaps),
@@ -82,6 +98,12 @@ class Samples:
                 raise InputError(
                     f"{table.source}, {table.title(k)} has only the category {listed(labels)}, "
                     "which explains nothing; leave it out with --columns"
+                )
+            if len(labels) == self.count >= _MANY:
+                raise InputError(
+                    f"{table.source}, {table.title(k)} has another value in every row, so as "
+                    "categories it would fit anything. If it holds dates or numbers, take it out "
+                    "of --categorical; otherwise leave it out with --columns"
                 )
         self.large = table.large or 8 * self.count * len(self.names) > 4 * sizes.LARGE_BYTES
 
@@ -106,6 +128,11 @@ class Samples:
                 cure = "leave out rows with gaps with --drop-missing"
                 refuse_gaps(self.table, cells, self._needed, cure)
             kept = cells.only(cells.complete(self._needed))
+            if self.roles.weights is not None:
+                problem = "is no weight; need 0 or more"
+                require_above(self.table, kept, self.roles.weights, problem, -math.ulp(0))
+            kept = Cells(dict(kept.columns), kept.places)  # the finder keeps them as they were
+            take_logs(self.table, kept, self.roles.logs)
             yield kept, len(cells.places) - len(kept.places)
 
     def _without_totals(self, piece: Piece) -> Piece:
@@ -115,7 +142,7 @@ class Samples:
         self.count = self.dropped = self.missing = 0
         self._held: list[Cells] = []
         self._step = 1  # of a large table, every so-manyth row is held
-        found: dict[int, set[str]] = {k: set() for k in self._texts}
+        found: dict[int, set[str]] = {k: set() for k in self._texts if k != self.roles.by}
         for cells, dropped in self._read(finder):
             self.dropped += dropped
             self.missing += sum(column.null_count() for column in cells.columns.values())
@@ -183,12 +210,26 @@ class Samples:
     def _cells(self) -> Iterator[Cells]:
         return (cells for cells, _ in self._read()) if self.table.large else iter(self._held)
 
-    def pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`X` and `y` from the start, in pieces of bounded size."""
+    def _slices(self) -> Iterator[Cells]:
         rows = max(1, 4 * sizes.PIECE_BYTES // (8 * len(self.names)))
         for cells in self._cells():
             for start in range(0, len(cells.places), rows):
-                yield self._arrays([cells.slice(start, rows).columns])
+                yield cells.slice(start, rows)
+
+    def pieces(self) -> Iterator[tuple[np.ndarray, ...]]:
+        """`X`, `y` and any weights from the start, in pieces of bounded size."""
+        weights = [] if self.roles.weights is None else [self.roles.weights]
+        for cells in self._slices():
+            yield *self._arrays([cells.columns]), *(cells.columns[k].to_numpy() for k in weights)
+
+    def column(self, column: int | None) -> np.ndarray | None:
+        """The weights or the groups of all the rows, if there are any."""
+        if column is None:
+            return None
+        return pl.concat([cells.columns[column] for cells in self._cells()]).to_numpy()
+
+    def places(self) -> np.ndarray:
+        return np.concatenate([cells.places for cells in self._cells()])
 
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
         return self._arrays([cells.columns for cells in self._cells()])

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
+from accel.tables.formats import Format
 
 # A table that is larger than this, as text or as Parquet's numbers, is read again at each pass.
 LARGE_BYTES = 256 << 20
@@ -40,6 +41,10 @@ class Reading:
     decimal: str | None = None
     header_line: int | None = None  # 0: there is no header
     gaps: tuple[str, ...] = GAPS
+    encoding: str | None = None
+    sheet: str | None = None
+    thousands: str | None = None
+    date_format: str | None = None
     # What a saved model knows of the table that it was fitted on:
     widths: tuple[int, ...] = ()  # the numbers of variables that it can use
     fitted_layout: str | None = None
@@ -80,10 +85,45 @@ class Table:
     remembered_decimal: str | None = None
     usual_decimal = "."
     doubtful_cell: str | None = None  # such as 1.250, if all marks were like that
-    # The lines that the latest reading took for no rows, by kind: "title", "comment" or "blank".
+    # The lines that the latest reading took for no rows, by kind: "title", "units" and so on.
     passed_over: Mapping[str, int] = MappingProxyType({})
     large = False
     titled = False  # lines above the table were left out
+    reading = Reading()
+    flagged = 0  # the rows of the latest reading that had a flag after their last column
+    formats: dict[int, Format]  # of the numeric columns that are not plain numbers
+
+    def __init__(self, source: str) -> None:
+        self.source, self.formats = source, {}
+
+    def format(self, column: int) -> Format:
+        return self.formats.get(column, Format())
+
+    def format_notes(self) -> dict[str, str]:
+        """How each column that is no plain number is read, by name."""
+        return {self.names[k]: form.describe() for k, form in sorted(self.formats.items())}
+
+    def first_value(self, column: int, gaps: Sequence[str]) -> pl.Series | None:
+        """The first cell that is no gap, in its own type; None if the column has none."""
+        for cell in self.first_cells(column) if self.is_text else ():
+            if cell and cell not in gaps:
+                return pl.Series([cell])
+        for cells in self._values(column):
+            if cells.dtype == pl.String:
+                cells = cells.str.strip_chars()
+                cells = cells.filter(~cells.is_in(["", *gaps]))
+            if cells.count():
+                return cells.drop_nulls().head(1)
+        return None
+
+    def _values(self, column: int) -> Iterator[pl.Series]:
+        return (piece.columns[column] for piece in self.pieces([], [column]))
+
+    def name_column(self, column: int, name: str) -> None:
+        """Make a variable of row names."""
+        self.names[column], self.row_names = name, [k for k in self.row_names if k != column]
+        for cached in ("variables", "_alike"):
+            vars(self).pop(cached, None)
 
     def pieces(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Piece]:
         """Read these columns from the start. `numbers` may still come as text."""
@@ -208,7 +248,8 @@ class HeldTable(Table):
     """Columns that are already in memory."""
 
     def __init__(self, source: str, columns: Sequence[pl.Series], names: list[str] | None) -> None:
-        self.source, self.columns = source, columns
+        super().__init__(source)
+        self.columns = columns
         self.names, self.named = names or numbered(len(columns)), names is not None
 
     def first_cells(self, column: int) -> list[str]:

@@ -68,7 +68,7 @@ class TotalsFinder:
         return None
 
     def _matrix(self, columns: dict[int, pl.Series]) -> np.ndarray:
-        values = [parsed(columns[k], self.table.decimal).to_numpy() for k in self.numbers]
+        values = [parsed(self.table, k, columns[k]).to_numpy() for k in self.numbers]
         return np.column_stack(values)
 
     def add(self, cells: Cells) -> None:

@@ -164,7 +164,7 @@ def test_mlp_follows_the_kind_of_target(fit, table):
     ("options", "expected"),
     [
         ("--model logistic --target size", "log-odds of small"),
-        ("--model logistic --target kind", "for c"),
+        ("--model logistic --target kind", "c against a: x"),
         ("--model naive-bayes --target size --bins 3", "correct, in 2 classes"),
         ("--model bayesian", "log evidence"),
         ("--model sinusoidal --periods 4,9 --trend-degree 1", "amplitude"),
@@ -185,7 +185,6 @@ def test_every_model_reports_in_words(cli, table, options, expected):
         ("--learning-rate 0.1", "only to the gradient solver"),
         ("--animate a.gif", "needs --solver gradient"),
         ("--solver gradient --animate a.mp4", ".gif"),
-        ("--degree auto", "--model bayesian"),
         ("--model logistic", "holds fractions"),
         ("--model sinusoidal --columns z", "one numeric input"),
         ("--model mlp --scheduler nowhere", "--scheduler fits"),

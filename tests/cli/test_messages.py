@@ -53,7 +53,7 @@ def test_animating_another_model(cli, tmp_path):
 
 
 def test_an_internal_error_keeps_its_traceback(cli, monkeypatch):
-    monkeypatch.setattr(LinearRegression, "fit", lambda *_: int("a fault"))
+    monkeypatch.setattr(LinearRegression, "_train", lambda *_: int("a fault"))
     with pytest.raises(ValueError, match="internal error"):
         cli("fit", TABLE)
 

@@ -19,8 +19,11 @@ def _list_of(kind: click.ParamType) -> Callable[..., tuple[Any, ...] | None]:
     return convert
 
 
-def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "auto") else COUNT(text, param, ctx)
+def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
+    def convert(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+        return text if text in (None, "auto") else kind(text, param, ctx)
+
+    return convert
 
 
 @click.command()
@@ -34,6 +37,9 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @click.option("--target", metavar="COLUMN", help="What to predict [default: the last column].")
 @click.option("--columns", multiple=True, metavar="LIST", help="The inputs [default: the rest].")
 @click.option("--categorical", multiple=True, metavar="LIST", help="Columns of categories.")
+@click.option("--log", multiple=True, metavar="LIST", help="Fit these columns' logarithms.")
+@click.option("--weights", metavar="COLUMN", help="Each row's weight.")
+@click.option("--by", metavar="COLUMN", help="Make one fit for each of its values.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with a gap in a column in use.")
 @click.option("--keep-totals", is_flag=True, help="Fit rows that look like totals too.")
 @shared.reading_options
@@ -42,10 +48,17 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     type=click.Choice(["normal", "gradient"]),
     help="The normal equation [default], or gradient descent (linear, logistic).",
 )
-@click.option("--degree", callback=_degree, metavar="N", help="The highest power; bayesian: auto.")
+@click.option("--degree", callback=_auto_or(COUNT), metavar="N|auto", help="The highest power.")
 @click.option("--interactions", is_flag=True, help="Add products of inputs (linear, bayesian).")
 @click.option("--no-intercept", is_flag=True, help="Fit no constant term (linear, logistic).")
-@click.option("--alpha", type=click.FloatRange(0), metavar="X", help="L2 penalty (linear, mlp).")
+@click.option(
+    "--alpha",
+    callback=_auto_or(click.FloatRange(0)),
+    metavar="X|auto",
+    help="L2 penalty (linear, mlp).",
+)
+@click.option("--robust", is_flag=True, help="HC3 errors, for unequal noise (linear).")
+@click.option("--cv", type=click.IntRange(2, 100), metavar="K", help="Score on K held-out folds.")
 @shared.descent_options
 @click.option("--batch-size", type=COUNT, metavar="N", help="Rows in a step (linear, mlp).")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [0].")
@@ -57,6 +70,8 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @click.option(
     "--trend-degree", type=click.IntRange(0), metavar="N", help="Of the trend (sinusoidal)."
 )
+@click.option("--min-period", type=POSITIVE, metavar="X", help="The shortest sought (sinusoidal).")
+@click.option("--max-period", type=POSITIVE, metavar="X", help="The longest sought (sinusoidal).")
 @click.option("--hidden", callback=_list_of(COUNT), metavar="LIST", help="Layer sizes (mlp).")
 @click.option("--activation", type=click.Choice(["relu", "tanh"]), help="Of hidden layers (mlp).")
 @click.option("--bins", type=click.IntRange(2), metavar="N", help="Bin numbers (naive-bayes).")
@@ -64,24 +79,15 @@ def _degree(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on the Dask cluster at this address.")
 @shared.output_options
 @on_backend
-def fit(
-    table: Path,
-    model: str,
-    target: str | None,
-    columns: tuple[str, ...],
-    categorical: tuple[str, ...],
-    drop_missing: bool,
-    keep_totals: bool,
-    scheduler: str | None,
-    **options: Any,
-) -> None:
-    """Fit a model to a table: CSV, other delimited text, or Parquet.
+def fit(table: Path, model: str, **options: Any) -> None:
+    """Fit a model to a table: CSV, other delimited text, a workbook or Parquet.
 
     A COLUMN is a name or a number from 1. A LIST has commas between its entries, and may hold
     ranges of columns, as in 2-7.
     """
-    from accel.cli.fit.fitting import Job, Outputs, fit_table
+    from accel.cli.fit.fitting import fit_table
+    from accel.cli.fit.job import Job, Outputs
 
     reading, outputs = shared.take_reading(options), Outputs.take(options)
-    choices = (target, columns, categorical, drop_missing, keep_totals, scheduler)
-    fit_table(Job(table, reading, model, shared.given(options), *choices), outputs)
+    choices = {name: options.pop(name) for name in Job.__dataclass_fields__ if name in options}
+    fit_table(Job(table, reading, model, shared.given(options), **choices), outputs)

@@ -5,17 +5,19 @@ import sys
 import warnings
 from typing import Any
 
-import numpy as np
-
 from accel import models
 from accel._errors import InputError
 from accel.cli._table_options import flag
+from accel.cli.fit.job import Data, Job
 from accel.cli.fit.specs import DESCENT_OPTIONS, MODELS
+from accel.models import Stream
+from accel.numerics.polynomials import Terms
 from accel.tables.roles import Roles
 from accel.tables.samples import Samples
 from accel.tables.table import Table, listed
 
 _RENAMED = {"seed": "random_state", "components": "n_components", "hidden": "hidden_layer_sizes"}
+_FREE_TERMS = 1000  # with more, solving for each fold costs more than the pass itself
 _WEAK_C = 10.0  # a prior standard deviation of about 3 in log-odds for each one of an input
 
 
@@ -32,8 +34,10 @@ def check(model: str, options: dict[str, Any]) -> None:
             raise InputError(f"{flag(name)} applies only to the gradient solver; choose that one")
     if model == "linear" and "seed" in options and "batch_size" not in options:
         raise InputError("--seed shuffles mini-batches; it needs --batch-size")
-    if model == "linear" and options.get("degree") == "auto":
-        raise InputError("--degree auto needs --model bayesian, which chooses by the evidence")
+    if model != "linear" and options.get("alpha") == "auto":
+        raise InputError("--alpha auto is for the linear model; give the penalty as a number")
+    if "robust" in options and (options.get("alpha") or "batch_size" in options):
+        raise InputError("--robust needs a fit with errors: one without --alpha or --batch-size")
     if model == "logistic" and options.get("solver") == "normal":
         raise InputError("the logistic model has no normal equation; leave out --solver")
 
@@ -65,9 +69,14 @@ def classifies(model: str, options: dict[str, Any], table: Table, roles: Roles) 
     return False
 
 
-def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
+def build(job: Job, samples: Samples) -> Any:
     """The unfitted estimator."""
-    recipe, params = samples.recipe, {_RENAMED.get(k, k): v for k, v in options.items()}
+    model, recipe = job.model, samples.recipe
+    params = {_RENAMED.get(k, k): v for k, v in job.options.items()}
+    if params.pop("robust", False):
+        params["covariance"] = "HC3"
+    if model == "linear" and job.cv is not None:
+        params["cv"] = job.cv
     if params.pop("no_intercept", False):
         params["fit_intercept"] = False
     if params.pop("textbook", False):
@@ -90,20 +99,38 @@ def build(model: str, options: dict[str, Any], samples: Samples) -> Any:
     return getattr(models, str(name))(**params)
 
 
-def fit_logistic(model: Any, samples: Samples, X: np.ndarray, y: np.ndarray) -> str | None:
+def fit(job: Job, model: Any, samples: Samples, data: Data | Stream) -> dict[str, Any]:
+    """Returns what there is to say of how it was fitted."""
+    if job.model == "logistic":
+        assert isinstance(data, Data)
+        return {"penalty": _fit_logistic(model, samples, data)}
+    arguments, count = (data, len(data.y)) if isinstance(data, Data) else ([data], samples.count)
+    (model._fit_and_validate if _validates(job, model, samples, count) else model.fit)(*arguments)
+    return {}
+
+
+def _validates(job: Job, model: Any, samples: Samples, count: int) -> bool:
+    """Whether the statistics of folds give a held-out score, so that no fit is repeated."""
+    if job.model != "linear" or job.descends or job.chooses:
+        return False
+    terms = Terms(len(samples.names), model.degree, model.interactions)
+    return job.cv is not None or (count >= model.cv and terms.size <= _FREE_TERMS)
+
+
+def _fit_logistic(model: Any, samples: Samples, data: Data) -> str | None:
     """Fit by maximum likelihood if that has an optimum. Returns any penalty used, in words."""
     if math.inf > model.C:
-        model.fit(X, y)
+        model.fit(*data)
         return f"L2 with C = {model.C:g}, on the coefficients in the table's units"
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model.fit(X, y)
+        model.fit(*data)
     separating = [samples.names[k] for k in model.separating_columns_]
     if model.converged_ or (model.max_iter is not None and not separating):
         for warning in caught:
             warnings.warn(warning.message, stacklevel=1)
         return None
-    model.set_params(C=_WEAK_C)._fit_standardised(X, y)
+    model.set_params(C=_WEAK_C)._fit_standardised(*data)
     why = "maximum likelihood reached no optimum"
     if separating:
         why = f"classes are separable by {listed(separating, 5)}, so the likelihood has no maximum"

@@ -1,8 +1,6 @@
 """The work of `accel fit` and `accel run`: check the request, read, fit, draw, save, report."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,65 +10,20 @@ import numpy as np
 from accel._errors import InputError
 from accel.cli._shared import print_json
 from accel.cli._table_options import given, refuse_overwriting
-from accel.cli.fit import choices
-from accel.cli.fit.report import report, summarise
+from accel.cli.fit import choices, results
+from accel.cli.fit.influence import influence_of
+from accel.cli.fit.job import Data, Job, Outputs
+from accel.cli.fit.report import report
 from accel.cli.fit.specs import MODELS
 from accel.core.files import replacing
 from accel.models import Stream
 from accel.tables.files import open_table
 from accel.tables.roles import Roles
 from accel.tables.samples import Samples
-from accel.tables.table import Reading
 
 _MANY_ROWS = 500_000
-
-
-@dataclass(frozen=True)
-class Job:
-    table: Path
-    reading: Reading
-    model: str
-    options: dict[str, Any]  # the model's options that the user gave
-    target: str | None = None
-    columns: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    drop_missing: bool = False
-    keep_totals: bool = False
-    scheduler: str | None = None
-    config: Path | None = None
-
-    @property
-    def descends(self) -> bool:
-        """Whether this is a descent that can be watched."""
-        return self.model == "linear" and self.options.get("solver") == "gradient"
-
-    @property
-    def streams(self) -> bool:
-        needs_rows = self.options.keys() & {"batch_size", "bins"}  # to shuffle, or for quantiles
-        return MODELS[self.model].streams and not needs_rows
-
-
-@dataclass(frozen=True)
-class Outputs:
-    as_json: bool
-    precision: int
-    plot: Path | None
-    animate: Path | None
-    save: Path | None
-    show: bool | None
-    trace: bool | None
-
-    @classmethod
-    def take(cls, options: dict[str, Any], precision: int = 4) -> "Outputs":
-        """Remove the output options from `options`."""
-        taken = {name: options.pop(name) for name in cls.__dataclass_fields__}
-        if taken["precision"] is None:
-            taken["precision"] = precision
-        return cls(**taken)
-
-    @property
-    def files(self) -> dict[str, Path]:
-        return given({"plot": self.plot, "animate": self.animate, "save": self.save})
+_QUICK_INFLUENCE = 20_000_000  # rows times terms squared: more is measured only for --diagnostics
+_INFLUENTIAL = 1  # Cook's distance: the fit moves to about the edge of its 50% confidence region
 
 
 def fit_table(job: Job, outputs: Outputs) -> None:
@@ -85,25 +38,29 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         samples = _read(job)
         # Many rows fit sooner piece by piece than joined, but a watched descent needs them all.
         many = samples.count > _MANY_ROWS and not _watched(job, outputs)
-        streamed = job.streams and (samples.large or many or client is not None)
+        streams = job.streams and not outputs.diagnostics
+        streamed = streams and (samples.large or many or client is not None)
         if samples.large and not streamed:
             click.echo("This fit cannot stream: the columns in use are held in memory.", err=True)
-        arrays = None if streamed else samples.whole()
-        model = choices.build(job.model, job.options, samples)
-        if job.model == "logistic":
-            assert arrays is not None
-            notes = {"penalty": choices.fit_logistic(model, samples, *arrays)}
-        else:
-            _fit(job, outputs, model, samples, arrays, client, drafts.get("animate"))
-            notes = {}
-        result = summarise(job.model, model, samples, arrays, outputs.precision) | notes
+        data = None if streamed else Data.of(samples)
+        result = results.of_table(job, samples)
         shown = outputs.show and not job.descends  # a descent has had its window
+        if job.by is not None and data:
+            from accel.cli.fit.groups import fit_groups
+
+            result |= {"by": job.by, "groups": fit_groups(job, samples, data, outputs.precision)}
+        else:
+            model = choices.build(job, samples)
+            result |= _fit(job, outputs, model, samples, data, client, drafts.get("animate"))
+            result |= results.of_fit(job, model, samples, data, outputs.precision)
+            if job.model == "linear":
+                result |= _diagnose(model, samples, data, drafts.get("diagnostics"))
         if outputs.plot or shown:
             from accel.plots import display
-            from accel.plots.regression import plot_fit
+            from accel.plots.regression import plot_encoded
 
-            X, y = arrays or samples.sample()
-            figure = plot_fit(model, X, y, names=samples.names, target=samples.recipe.target)
+            X, y = data[:2] if data else samples.sample()
+            figure = plot_encoded(model, samples.recipe, X, y, **samples.recipe.equation_style())
             if outputs.plot:
                 display.save(figure, drafts["plot"])
         if outputs.save:
@@ -123,6 +80,33 @@ def fit_table(job: Job, outputs: Outputs) -> None:
         wait_for_windows()
 
 
+def _diagnose(
+    model: Any, samples: Samples, data: Data | None, picture: Path | None
+) -> dict[str, Any]:
+    """The rows that move the fit on their own."""
+    slow = samples.count > _MANY_ROWS or samples.count * model.coef_.size**2 > _QUICK_INFLUENCE
+    if slow and not picture:
+        return {}
+    data = data or Data.of(samples)
+    if (influence := influence_of(model, data)) is None:
+        if picture:
+            raise InputError("--diagnostics needs a fit with errors: no penalty, and some noise")
+        return {}
+    places, distance = samples.places(), influence.distance
+
+    def title(row: int) -> str:
+        return samples.table.row_title(places[row])
+
+    if picture:
+        from accel.plots import display
+        from accel.plots._diagnostics import plot_diagnostics
+
+        target = samples.recipe.label(samples.recipe.target)
+        display.save(plot_diagnostics(*influence, target, title), picture)
+    rows = sorted(np.flatnonzero(distance > _INFLUENTIAL).tolist(), key=lambda row: -distance[row])
+    return {"influential": [{"row": title(k), "cooks_distance": distance[k]} for k in rows]}
+
+
 def _watched(job: Job, outputs: Outputs) -> bool:
     return job.descends and bool(outputs.animate or outputs.show)
 
@@ -138,15 +122,28 @@ def _check(job: Job, outputs: Outputs) -> None:
             raise InputError(f"--{name} follows the descent of a linear model; it needs {how}")
     if job.scheduler is not None and not job.streams:
         streaming = ", ".join(name for name, spec in MODELS.items() if spec.streams)
-        raise InputError(f"--scheduler fits {streaming} models, without --batch-size or --bins")
+        raise InputError(
+            f"--scheduler fits {streaming} models, without --batch-size, --bins, --by or a "
+            "--cv that refits"
+        )
+    if outputs.diagnostics and (job.model != "linear" or job.scheduler):
+        raise InputError("--diagnostics is for the linear model, without --scheduler")
+    for name in [*outputs.files, *given({"show": outputs.show, "trace": outputs.trace})]:
+        if job.by is not None:
+            raise InputError(
+                f"--{name} takes one model, and --by makes many. For one model with a line for "
+                f"each group, replace --by with --categorical {job.by!r} --interactions"
+            )
+    if job.weights and job.descends and (outputs.animate or outputs.show or outputs.trace):
+        raise InputError("--weights cannot go with a descent that is shown, animated or traced")
     if outputs.animate and outputs.animate.suffix.lower() != ".gif":
         raise InputError(f"--animate writes a GIF; end the name {outputs.animate} in .gif")
     refuse_overwriting([job.table, *filter(None, [job.config])], **outputs.files)
-    if outputs.plot or outputs.show:
+    if outputs.plot or outputs.show or outputs.diagnostics:
         from accel.plots import display
 
-        if outputs.plot:
-            display.check_format(outputs.plot)
+        for picture in filter(None, [outputs.plot, outputs.diagnostics]):
+            display.check_format(picture)
         if outputs.show and not display.has_display():
             raise InputError(
                 "--show needs a display, and a toolkit for Matplotlib such as Tk or Qt; "
@@ -167,7 +164,9 @@ def _read(job: Job) -> Samples:
 
 def _samples(job: Job) -> Samples:
     table = open_table(job.table, job.reading)
-    roles = Roles.choose(table, job.target, job.columns, job.categorical)
+    roles = Roles.choose(
+        table, job.target, job.columns, job.categorical, job.log, job.weights, job.by
+    )
     return Samples(
         table,
         roles,
@@ -186,20 +185,20 @@ def _fit(
     outputs: Outputs,
     model: Any,
     samples: Samples,
-    arrays: tuple[np.ndarray, np.ndarray] | None,
+    data: Data | None,
     client: Any,
     animation: Path | None,
-) -> None:
-    style: dict[str, Any] = {"names": samples.names, "target": samples.recipe.target}
+) -> dict[str, Any]:
+    style = samples.recipe.equation_style()
     watched = _watched(job, outputs)
     if watched:
         from accel.plots.descent import watch_descent
 
-        if arrays is None:
+        if data is None:
             click.echo("The descent that is shown runs on a sample; the result does not.", err=True)
         watch_descent(
             model,
-            *(arrays or samples.sample()),
+            *(data[:2] if data else samples.sample()),
             **style,
             precision=outputs.precision,
             animate=animation,
@@ -207,16 +206,16 @@ def _fit(
             block=False,  # the files are written, and the result printed, before any wait
             on_frame=None if outputs.trace is False else _print_step,
         )
-        if arrays is not None:
-            return
-    X, y = arrays or (Stream(samples.pieces, client=client), None)
-    if outputs.trace and not watched:
-        from accel.models.linear.replay import record_descent
+        if data is not None:
+            return {}
+    rows = data or Stream(samples.pieces, client=client)
+    if not outputs.trace or watched:
+        return choices.fit(job, model, samples, rows)
+    from accel.models.linear.replay import record_descent
 
-        for step, loss, so_far in record_descent(model, X, y):
-            _print_step(step, loss, so_far.equation(outputs.precision, **style))
-    else:
-        model.fit(X, y)
+    for step, loss, so_far in record_descent(model, *(data[:2] if data else (rows, None))):
+        _print_step(step, loss, so_far.equation(outputs.precision, **style))
+    return {}
 
 
 def _print_step(step: int, loss: float, equation: str) -> None:

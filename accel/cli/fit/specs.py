@@ -18,7 +18,7 @@ MODELS = {
     "linear": ModelSpec(
         "LinearRegression",
         None,
-        ("solver", "degree", "interactions", "no_intercept", "alpha", *DESCENT_OPTIONS),
+        ("solver", "degree", "interactions", "no_intercept", "alpha", "robust", *DESCENT_OPTIONS),
         ("intercept", "coef", "intercept_stderr", "coef_stderr", "r2", "residual_std", "rank"),
         streams=True,
     ),
@@ -31,8 +31,11 @@ MODELS = {
     "sinusoidal": ModelSpec(
         "SinusoidalRegression",
         None,
-        ("components", "periods", "trend_degree"),
-        ("periods", "amplitudes", "phases", "intercept", "trend_coef", "r2", "residual_std"),
+        ("components", "periods", "trend_degree", "min_period", "max_period"),
+        (
+            *("periods", "amplitudes", "phases", "intercept", "trend_coef", "r2", "residual_std"),
+            *("period_stderr", "amplitude_stderr", "phase_stderr"),
+        ),
     ),
     "bayesian": ModelSpec(
         "BayesianRegression",

@@ -17,6 +17,13 @@ from accel.cli._shared import on_backend
 )
 @click.option("-o", "--output", type=shared.OUTPUT, help="Write to this file (tables).")
 @click.option("--probabilities", is_flag=True, help="Add each class's probability (tables).")
+@click.option("--interval", is_flag=True, help="Add the ends of a prediction interval (tables).")
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Of that interval [default: 0.95].",
+)
 @click.option("--skip-missing", is_flag=True, help="Give rows with gaps an empty prediction.")
 @shared.reading_options
 @on_backend

@@ -27,6 +27,7 @@ from accel.core.state import State
 MAX_CATEGORIES = 1000
 RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MANY = 10  # values: from so many on, a pattern among them is no chance
+SINCE_EPOCH = " - 1970-01-01"  # after a name, it says that a date stands for a number of days
 FLAGS = ["False", "True"]
 _WORDS = {
     "number": "numbers",

@@ -121,9 +121,15 @@ class _LeastSquares(PolynomialModel, Incremental):
         """
         return self._train(partial(type(self)._fit, callback=callback), X, y, sample_weight)
 
-    def _fit(self, rows: Rows, callback: Callable[[Self], Any] | None = None) -> dict[str, Any]:
+    def _fit_and_validate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`fit`, and from the same pass `cv_scores_`, even where there is nothing to choose."""
+        return self._train(partial(type(self)._fit, validate=True), X, y, sample_weight)
+
+    def _fit(
+        self, rows: Rows, callback: Callable[[Self], Any] | None = None, validate: bool = False
+    ) -> dict[str, Any]:
         terms = self._terms(rows)
-        if not self._chooses():
+        if not (validate or self._chooses()):
             return self._fit_terms(rows, terms, None, callback)
         open_degree, open_alpha = self.degree == "auto", self.alpha == "auto"
         with rows.host_algebra(terms.size):

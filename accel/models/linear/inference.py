@@ -8,6 +8,7 @@ import numpy as np
 from accel.backends import Array, Backend
 from accel.core.rows import Rows
 from accel.core.state import State
+from accel.estimator.distributions import f_tail
 from accel.estimator.scores import r_squared
 from accel.models.linear.solution import Solution
 from accel.models.linear.spread import Spread
@@ -107,8 +108,6 @@ class Inference(NamedTuple):
 
     def measures(self) -> dict[str, Any]:
         """Each with a value for every target, or one for all."""
-        from scipy import special
-
         r2, count, dof = r_squared(self.rss, self.squares), self.rows, self.dof
         found = {"count": count, "r2": r2}
         if self.stderr is None or dof <= 0:
@@ -118,6 +117,7 @@ class Inference(NamedTuple):
             f = np.maximum(self.squares - self.rss, 0) / slopes / self.noise**2
             if self.wald is not None:  # it would test an implicit intercept along with the slopes
                 f = self.wald * (np.nan if self.implicit_intercept else 1)
+            f_p_value = f_tail(f, slopes, dof)
             log_likelihood = (
                 self.log_weight - count * (np.log(math.tau * self.rss / count) + 1)
             ) / 2
@@ -127,7 +127,7 @@ class Inference(NamedTuple):
             "residual_std": self.noise,
             "dof": dof,
             "f_statistic": f,
-            "f_p_value": special.fdtrc(slopes, dof, f),
+            "f_p_value": f_p_value,
             "log_likelihood": log_likelihood,
             "aic": 2 * unknowns - 2 * log_likelihood,
             "bic": math.log(count) * unknowns - 2 * log_likelihood,

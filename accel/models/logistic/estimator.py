@@ -150,11 +150,11 @@ class LogisticRegression(PolynomialModel, LogitClassifier):
             return "the fit has not converged"
         return "this fit kept no standard errors; it has too many inputs, or was saved in format 1"
 
-    def _fit_standardised(self, X: np.ndarray, y: np.ndarray) -> Self:
+    def _fit_standardised(self, X: np.ndarray, y: np.ndarray, weights: Any = None) -> Self:
         """`fit` with the penalty on the coefficients of standardised inputs, so free of units."""
         spread = X.std(axis=0) if self.fit_intercept else np.sqrt(np.mean(X * X, axis=0))
         spread = np.where(spread > 1e-15 * np.abs(X).max(axis=0), spread, 1)
-        fitted = self.fit(X / spread, y)._solution
+        fitted = self.fit(X / spread, y, weights)._solution
         basis = Basis(
             fitted.basis.terms, Scaling(fitted.basis.centre * spread, fitted.basis.unit * spread)
         )

@@ -15,11 +15,21 @@ import numpy as np
 import polars as pl
 
 from accel._errors import InputError
-from accel.tables import layout as layouts
 from accel.tables import table as sizes
 from accel.tables.decimals import as_decimal
-from accel.tables.layout import LineShape, Row, is_comment, is_number
-from accel.tables.table import HeldTable, Piece, Reading, Table, TableError, counted, numbered
+from accel.tables.files import layout as layouts
+from accel.tables.files.layout import LineShape, Row, is_number
+from accel.tables.files.source import Source
+from accel.tables.table import (
+    HeldTable,
+    Piece,
+    Reading,
+    Table,
+    TableError,
+    counted,
+    listed,
+    numbered,
+)
 
 _LONGEST_CELL = 1000  # lines
 MAX_VARIABLE_LINES = 20_000
@@ -27,21 +37,28 @@ MAX_VARIABLE_LINES = 20_000
 
 @dataclass
 class TextFile:
-    path: Path
-    content: bytes | None  # what came from a pipe
+    source: Source
+    hashes: bool = False  # every row starts with #, so only a space after that makes a comment
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
 
     def open(self) -> BinaryIO:
-        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+        return self.source.open()
+
+    def is_comment(self, line: str) -> bool:
+        return layouts.is_comment(line) and not (self.hashes and layouts.HASHED.match(line))
+
+    def has_content(self, line: str) -> bool:
+        return bool(line.strip(layouts.BLANK)) and not self.is_comment(line)
 
     def decoded(self, data: bytes, first_line: int) -> str:
         try:
             return data.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = first_line + data.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{self.path}, line {line} is not UTF-8 text; save the table as CSV in UTF-8, "
-                "or as Parquet"
-            ) from None
+            raise self.source.not_text(f", line {line} is not UTF-8 text") from None
 
     def lines(self) -> Iterator[tuple[int, str, int]]:
         """Each line's number and text, and the byte at which the next one starts."""
@@ -54,12 +71,8 @@ class TextFile:
 
     def content_lines(self, start: int = 1) -> Iterator[tuple[int, str]]:
         for number, text, _ in self.lines():
-            if number >= start and has_content(text):
+            if number >= start and self.has_content(text):
                 yield number, text
-
-
-def has_content(line: str) -> bool:
-    return bool(line.strip(layouts.BLANK)) and not is_comment(line)
 
 
 def refuse_row_like_comment(where: str, text: str, separator: str, width: int) -> None:
@@ -77,15 +90,20 @@ class Spelling(NamedTuple):
     reading: Reading
     titled: bool
     decimal: str | None  # that any of the first cells shows beyond doubt
+    steps: tuple[str, ...]  # by which the file became this text
 
     def apply_to(self, table: Table) -> None:
         told, fitted = self.reading.decimal, self.reading.fitted_decimal
+        told = told or {",": ".", ".": ","}.get(self.reading.thousands or "")
         table.decimal, table.decimal_is_known = told or self.decimal or ".", told is not None
         table.usual_decimal = self.decimal or ("," if self.separator == ";" else ".")
         table.remembered_decimal, table.titled, table.is_text = fitted, self.titled, True
 
     def describe(self, table: Table) -> str:
         words = f"separated by {layouts.SEPARATORS.get(self.separator, repr(self.separator))}"
+        if self.steps:
+            steps = ", ".join(self.steps)
+            words = f"from {steps}" if steps.startswith("sheet ") else f"{words}, from {steps}"
         if table.decimal == ",":
             words += ", with decimal commas"
         if table.doubtful_cell:
@@ -103,7 +121,7 @@ class VariableLines(HeldTable):
         lines: list[tuple[int, str]] = []
         unused: list[tuple[int, str]] = []
         for number, text, _ in file.lines():
-            (lines if number >= head[0].line and has_content(text) else unused).append(
+            (lines if number >= head[0].line and file.has_content(text) else unused).append(
                 (number, text)
             )
             if len(lines) > MAX_VARIABLE_LINES:
@@ -174,15 +192,17 @@ class SampleLines(Table):
         names: list[str] | None,
         shape: LineShape,
         spelling: Spelling,
+        units: Row | None = None,
     ) -> None:
         """`head` is the first rows, which begin on line `start`; `header` is a range of lines."""
-        self.source, self.named, reading = str(file.path), names is not None, spelling.reading
+        super().__init__(str(file.path))
+        self.named, reading, self._units = names is not None, spelling.reading, units
         spelling.apply_to(self)
         self.row_names = layouts.row_name_columns(names or [])
         spare = numbered(len(names) if names else shape.width)
         self.names = [" ".join(a.split()) or b for a, b in zip(names or spare, spare, strict=True)]
         self.text_columns = set(range(len(self.names))) - set(shape.numeric)
-        self.large = file.content is None and file.path.stat().st_size > sizes.LARGE_BYTES
+        self.large = file.source.stored.stat().st_size > sizes.LARGE_BYTES
         self._file, self._head, self._first = file, head, head[0]
         self._spelling, self._separator = spelling, spelling.separator
         self._fields, self._gaps = max(shape.fields, len(self.names)), reading.gaps
@@ -190,7 +210,9 @@ class SampleLines(Table):
         self._offset, self._above = 0, Counter[str]()
         for number, text, end in islice(file.lines(), start - 1):
             self._offset = end
-            if number not in header:
+            if units and units.line <= number <= units.last_line:
+                self._above["units"] += 1
+            elif number not in header:
                 self._above[layouts.kind_of_unused(text)] += 1
         self.passed_over: Counter[str] = self._above.copy()
 
@@ -198,6 +220,8 @@ class SampleLines(Table):
         header = "under a header" if self.named else "no header"
         spelling = self._spelling.describe(self)
         row_names = "; row names left out" * bool(self.row_names)
+        if self._units:
+            header += f" and the units {listed(self._units.cells, 5)}"
         return f"one sample per line, {header}, {spelling}{row_names}"
 
     def row_title(self, place: int) -> str:
@@ -229,7 +253,7 @@ class SampleLines(Table):
         line, wanted = self._start, [*numbers, *texts]
         with self._file.open() as file:
             file.seek(self._offset)
-            self.passed_over = self._above.copy()
+            self.passed_over, self.flagged = self._above.copy(), 0
             while data := _whole_rows(file):
                 last = len(data) < sizes.PIECE_BYTES
                 padded = last and data.endswith((b"\n\n", b"\n\r\n"))
@@ -246,11 +270,11 @@ class SampleLines(Table):
         self, data: bytes, line: int, numbers: Sequence[int], wanted: Sequence[int]
     ) -> Piece | None:
         """A piece in which every line is one whole row, at polars' full speed; else None."""
-        if b"#" in data and re.search(rb"(?m)^[ \t]*#", data):
+        comment = rb"(?m)^[ \t]*#" + rb"[\s#]" * self._file.hashes
+        if b"#" in data and re.search(comment, data):
             return None
-        typed = (
-            set(numbers) if self.decimal == "." else ()
-        )  # with decimal commas, 1.234 is no number
+        # With decimal commas, 1.234 is no number.
+        typed = set(numbers) - self.formats.keys() if self.decimal == "." else ()
         try:
             frame = pl.read_csv(
                 data,
@@ -290,7 +314,7 @@ class SampleLines(Table):
         def feed() -> Iterator[str]:
             nonlocal started
             for number, text in lines:
-                if started is None and is_comment(text):
+                if started is None and self._file.is_comment(text):
                     refuse_row_like_comment(self.where(number, 0), text, self._separator, width)
                     self.passed_over["comment"] += 1
                     continue
@@ -303,7 +327,7 @@ class SampleLines(Table):
             for cells in reader:
                 if "".join(cells).strip() or (width == 1 and cells == [""]):  # a quoted gap
                     if len(cells) < width or "".join(cells[width:]).strip():
-                        raise self._ragged(started, cells)
+                        self._take_flag(started, cells, wanted)
                     rows.append(cells)
                     places.append(started or 0)
                     filled = len(rows)
@@ -323,13 +347,26 @@ class SampleLines(Table):
         columns = {k: pl.Series([row[k] for row in rows], dtype=pl.String) for k in wanted}
         return Piece(columns, np.array(places, "int64"))
 
+    def _take_flag(self, line: int | None, cells: list[str], wanted: Sequence[int]) -> None:
+        """A word after a last column of numbers is no cell that a stray separator pushed out."""
+        last, extra = len(self.names) - 1, layouts.trimmed(cells[len(self.names) :])
+        if len(extra) != 1 or re.search(r"\d", extra[0]) or last in self.text_columns:
+            raise self._ragged(line, cells)
+        if last in wanted or not is_number(cells[last].strip()):
+            raise TableError(
+                str(self._ragged(line, cells)),
+                f"If {extra[0]!r} is a flag, leave out column {last + 1} with --target and "
+                "--columns",
+            )
+        self.flagged += 1
+
     def _ragged(self, line: int | None, cells: list[str]) -> InputError:
         width = len(self.names)
         cure = (
             f"column {len(cells) + 1} is absent. Complete the line, or start it with '# '"
             if len(cells) < width
             else f"column {width + 1} is one too many. Put quotes around a value that holds "
-            "the separator, and write numbers without thousands marks"
+            "the separator, as a number with thousands marks may"
         )
         return InputError(
             f"{self.source}, line {line} has {counted(len(cells), 'field')}, but the table has "

@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from accel._errors import InputError
 from accel.tables import table as sizes
+from accel.tables.files.source import Source
 from accel.tables.table import HEAD_LINES, ROW_NAME_TITLES, Piece, Table, as_words
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path, content: bytes | None) -> None:
-        self.source = str(path)
-        origin = path.absolute() if content is None else content
+    def __init__(self, file: Source) -> None:
+        super().__init__(str(file.path))
+        self._file, origin = file, file.stored.absolute()
         self._scan = pl.scan_parquet(origin, glob=False, hive_partitioning=False)
         try:
             schema = self._scan.collect_schema()
@@ -23,9 +24,10 @@ class ParquetTable(Table):
             pandas = json.loads(pl.read_parquet_metadata(origin).get("pandas", "{}"))
         except pl.exceptions.PolarsError as error:
             raise self._damaged(error) from error
-        self._stored_at = {name: k for k, name in enumerate(schema)}
         # pandas stores its index last, where it would be taken for the target.
         self.names = sorted(schema, key=lambda name: name not in pandas.get("index_columns", ()))
+        stored_at = {name: k for k, name in enumerate(schema)}
+        self._stored_at = [stored_at[name] for name in self.names]
         self.row_names = [
             k
             for k, name in enumerate(self.names)
@@ -47,6 +49,9 @@ class ParquetTable(Table):
     def first_cells(self, column: int) -> list[str]:
         return as_words(self._read([column], 0, HEAD_LINES)[0])
 
+    def _values(self, column: int) -> Iterator[pl.Series]:
+        return chain(self._read([column], 0, HEAD_LINES), super()._values(column))
+
     def describe(self) -> str:
         return "Parquet, one sample per row" + "; row names left out" * bool(self.row_names)
 
@@ -60,7 +65,7 @@ class ParquetTable(Table):
             yield Piece(dict(zip(wanted, columns, strict=True)), places)
 
     def _read(self, columns: Sequence[int], start: int, rows: int) -> list[pl.Series]:
-        scan = self._scan.select(pl.nth([self._stored_at[self.names[k]] for k in columns]))
+        scan = self._scan.select(pl.nth([self._stored_at[k] for k in columns]))
         try:
             return scan.slice(start, rows).collect().get_columns()
         except (pl.exceptions.PolarsError, OSError) as error:

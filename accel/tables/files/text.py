@@ -2,22 +2,25 @@
 
 import re
 from itertools import islice
-from pathlib import Path
 
 from accel._errors import InputError
-from accel.tables import layout as layouts
 from accel.tables.decimals import sure_mark
-from accel.tables.layout import LineShape, Row, is_number
-from accel.tables.lines import SampleLines, Spelling, TextFile, VariableLines
+from accel.tables.files import layout as layouts
+from accel.tables.files.layout import LineShape, Row, is_number
+from accel.tables.files.lines import SampleLines, Spelling, TextFile, VariableLines
+from accel.tables.files.source import Source
 from accel.tables.table import HEAD_LINES, Reading, Table
 
 _HEAD_CHARACTERS = 1 << 18
 LONGEST_ROW = 1 << 20  # characters; a longer line can only be a variable
 
 
-def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
-    file, source = TextFile(path, content), str(path)
+def open_text(origin: Source, reading: Reading) -> Table:
+    file, path, source = TextFile(origin), origin.path, str(origin.path)
     head, separator = _head(file, reading)
+    if _all_start_with_hash(file, head):
+        file.hashes = True
+        head, separator = _head(file, reading)
     separator = separator or _separator(head, reading)
     if long := [(line, text) for line, text in head if len(text) > LONGEST_ROW]:
         if reading.layout == "samples" or reading.header_line:
@@ -43,11 +46,12 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
         labelled = layouts.labelled(rows[start:], reading.gaps) and lines < shape.width
         layout = layouts.choose_layout(source, lines, shape.width - labelled, reading, labelled)
     if layout == "variables":
-        return VariableLines(file, rows[start:], Spelling(separator, reading, start > 0, decimal))
+        spelling = Spelling(separator, reading, start > 0, decimal, origin.steps)
+        return VariableLines(file, rows[start:], spelling)
     if header is None and reading.header_line is None:
         layouts.refuse_doubtful_start(source, rows, start, separator)
     names = None if header is None else header[1]
-    spelling = Spelling(separator, reading, start > (header is not None), decimal)
+    spelling = Spelling(separator, reading, start > (header is not None), decimal, origin.steps)
     if header and start:
         header_lines = range(rows[start - 1].line, rows[start - 1].last_line + 1)
         line = header_lines.stop
@@ -56,7 +60,21 @@ def open_text(path: Path, content: bytes | None, reading: Reading) -> Table:
         header_lines = range(line - 1, line)
     else:
         header_lines, line = range(0), _first_line(file, rows, start, shape, spelling)
-    return SampleLines(file, rows[start:], line, header_lines, names, shape, spelling)
+    units = None
+    if header and layouts.holds_units(rows[start], rows[start + 1 :], shape, reading.gaps):
+        units, line, start = rows[start], rows[start].last_line + 1, start + 1
+    return SampleLines(file, rows[start:], line, header_lines, names, shape, spelling, units)
+
+
+def _all_start_with_hash(file: TextFile, head: list[tuple[int, str]]) -> bool:
+    """Whether, but for a header and a title, all the lines are like `#1002,2`."""
+    if len(head) > 3 or any(
+        is_number(x) for _, text in head[-1:] for x in re.split("[,;|\t]", text.strip())
+    ):
+        return False
+    below = islice(file.lines(), head[-1][0] if head else 0, HEAD_LINES)
+    hashed = [text for _, text, _ in below if layouts.HASHED.match(text)]
+    return len(hashed) >= len(head) and any(re.search(r"[,;|\s]\W*\d", text) for text in hashed)
 
 
 def _first_line(

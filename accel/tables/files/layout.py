@@ -6,12 +6,20 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from accel.tables.dates import formats_of
+from accel.tables.decimals import without_unit
+from accel.tables.formats import MARKS, grouped
 from accel.tables.table import ROW_NAME_TITLES, Reading, TableError, counted
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _LONG_LINE = 10  # times as many values as there are lines
 BLANK = " ,;\t\r\n"  # all that an empty row holds
 _NUMBER = re.compile(r"[+−-]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I)
+_GROUPED = re.compile(rf"{grouped(MARKS)}(?:[.,]\d+)?")
+HASHED = re.compile(r"\s*#[^\s#]")
+_UNIT = re.compile(
+    r"(?!\d+[^/\d]|#|(n\W?a|nan|nil|none|null|missing|unknown|error)\W*$).{1,24}", re.I
+)
 # A spreadsheet's error value in the first column is a cell, and must not vanish as a comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z_/0]+[!?]\s*(?:[,;|\t]|$| +[-\d])|#{3,}[,;\t])")
 
@@ -34,7 +42,10 @@ class LineShape(NamedTuple):
 
 def is_number(cell: str) -> bool:
     """Whether this looks like a number, in any country's spelling."""
-    return _NUMBER.fullmatch(cell) is not None
+    if _NUMBER.fullmatch(cell):
+        return True
+    bare = without_unit(cell)
+    return bool(_NUMBER.fullmatch(bare) or _GROUPED.fullmatch(bare))
 
 
 def is_comment(line: str) -> bool:
@@ -48,7 +59,7 @@ def kind_of_unused(line: str) -> str:
 
 def row_like_comment(line: str, separator: str, width: int) -> list[str] | None:
     """The cells of a comment that could as well be a row, as `#1002,2` could; else None."""
-    if re.match(r"\s*#[^\s#]", line):
+    if HASHED.match(line):
         for row in split([(0, line)], separator):
             if len(row.cells) <= width <= row.fields:
                 return row.cells
@@ -161,10 +172,32 @@ def find_header(
     if first is None:  # among words, a header is a row whose words do not come again
         for k, names in found[:1]:
             again = (a == b for r in rows[k + 1 :] for a, b in zip(names, r.cells, strict=False))
-            return None if any(again) else (k, names)
+            return None if any(again) or any(map(formats_of, names)) else (k, names)
+    for k, names in found[-1:]:  # a header with some numbers, over units
+        above = rows[k - 1]
+        if k and len(found) == 1 and above.last_line == rows[k].line - 1:
+            distinct = len(set(above.cells) - {""}) == len(above.cells) == len(names)
+            if distinct and len(set(names)) < len(names):
+                return k - 1, above.cells
     # A blank line sets the table apart from notes that happen to have as many fields.
     apart = [(k, names) for k, names in found if k and rows[k].line > rows[k - 1].line + 1]
     return apart[-1] if apart else found[0] if found else None
+
+
+def holds_units(row: Row, below: Sequence[Row], shape: LineShape, gaps: Collection[str]) -> bool:
+    """Whether the row under a header has words where all the others have numbers."""
+    cells = row.cells + [""] * (shape.width - len(row.cells))
+    if not below or len(cells) > shape.width or any(is_number(x) or formats_of(x) for x in cells):
+        return False
+    words = [cells[k] for k in shape.numeric if cells[k].strip("-?. ") and cells[k] not in gaps]
+    if not words or not all(map(_UNIT.fullmatch, words)) or not holds_data(below[0], shape, gaps):
+        return False
+    labels = [k for k in range(shape.width) if k not in shape.numeric and cells[k]]
+    if any(cells[k] in other.cells for k in labels for other in below):
+        return False
+    # One word beside a name is more likely a faulty sample.
+    dated = all(formats_of(below[0].cells[k]) for k in labels if k < len(below[0].cells))
+    return len(words) > 1 or (dated and shape.width > 1)
 
 
 def first_of_data(rows: Sequence[Row], shape: LineShape) -> int:
