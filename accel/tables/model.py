@@ -73,7 +73,7 @@ class TableModel:
 
     def predict(self, table: Any, **options: Any) -> Any:
         """The estimator's prediction for each row, with any logarithm of the target undone."""
-        if options and self.recipe.target in self.recipe.logs:
+        if options.get("return_std") and self.recipe.target in self.recipe.logs:
             raise InputError("the model is of the target's logarithm; use predict_interval")
         return self.recipe.on_own_scale(self.model.predict(self.inputs(table), **options))
 

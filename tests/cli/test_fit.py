@@ -1,6 +1,5 @@
 """`accel fit`."""
 
-import json
 import os
 import subprocess
 import sys
@@ -31,16 +30,6 @@ CASES = [
     ),
     ("0,1,2,3,4,5,6,7,8,9\n8,10,6,4,6,5,7,9,12,13", 2, "y = 9.3091 - 2.1621(x_1) + 0.2955(x_1)²"),
 ]
-
-
-@pytest.fixture
-def fit(cli):
-    def run(*args):
-        result = cli("fit", *args, "--json")
-        assert result.exit_code == 0, result.stderr
-        return json.loads(result.stdout)
-
-    return run
 
 
 @pytest.fixture

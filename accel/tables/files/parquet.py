@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -50,7 +49,10 @@ class ParquetTable(Table):
         return as_words(self._read([column], 0, HEAD_LINES)[0])
 
     def _values(self, column: int) -> Iterator[pl.Series]:
-        return chain(self._read([column], 0, HEAD_LINES), super()._values(column))
+        if column not in self.text_columns:  # its type says all, and each read has a cost
+            yield pl.Series([0])
+        yield from self._read([column], 0, HEAD_LINES)
+        yield from super()._values(column)
 
     def describe(self) -> str:
         return "Parquet, one sample per row" + "; row names left out" * bool(self.row_names)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import shutil
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ MAX_UNPACKED, MAX_RATIO = 256 << 20, 200
 @dataclass(frozen=True)
 class Source:
     path: Path  # what messages call it
-    copy: IO[bytes] | None = None  # it is deleted along with this object
+    copy: Path | None = None  # it is deleted along with this object
     steps: tuple[str, ...] = ()  # how the copy was made, in words
 
     @classmethod
@@ -36,7 +37,7 @@ class Source:
 
     @property
     def stored(self) -> Path:
-        return self.path if self.copy is None else Path(self.copy.name)
+        return self.copy or self.path
 
     def open(self) -> BinaryIO:
         return self.stored.open("rb")
@@ -46,11 +47,12 @@ class Source:
             return file.read(4)
 
     @contextmanager
-    def rewritten(self, *steps: str) -> Iterator[tuple["Source", BinaryIO]]:
+    def rewritten(self, *steps: str) -> Iterator[tuple["Source", IO[bytes]]]:
         """Another form of this table, and the file into which to write it."""
-        copy = NamedTemporaryFile(prefix="accel-")  # noqa: SIM115
-        with Path(copy.name).open("wb") as out:
-            yield Source(self.path, copy, (*self.steps, *steps)), out
+        with NamedTemporaryFile(prefix="accel-", delete=False) as out:
+            copy = Source(self.path, Path(out.name), (*self.steps, *steps))
+            weakref.finalize(copy, copy.stored.unlink, missing_ok=True)
+            yield copy, out.file
 
     def unpacked(self) -> "Source":
         limit = max(MAX_UNPACKED, MAX_RATIO * self.stored.stat().st_size)
