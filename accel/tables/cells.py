@@ -170,7 +170,10 @@ def _not_a_number(
     gap = f"If it marks a gap, pass --na-values {shown}"
     if form.time:
         problem = f"{table.where(place, column)}: {shown} is not like the column's other"
-        return TableError(f"{problem} {form.describe().partition(', in days')[0]}. Correct it", gap)
+        problem += f" {form.describe().partition(', in days')[0]}. Correct it"
+        return TableError(problem, f"If the column is written otherwise, pass --date-format. {gap}")
+    if re.fullmatch(r"\W*\(\W*[0-9][0-9.,]*\W*\)", cell):
+        return TableError(f"{problem}. If it is a negative amount, write it with a minus sign")
     if unit != form.unit and re.search("[0-9]", cell):
         first = f"is in {form.unit}" if form.unit else "has no unit"
         return TableError(f"{problem} like the column's first, which {first}. Use one unit", gap)
@@ -184,7 +187,7 @@ def _not_a_number(
     else:
         options = gap
         if column in cures and column in table.text_columns:
-            if len(re.findall("[0-9]+", cell)) > 1:
+            if re.search(r"\w[-/_. ]\w", cell) and re.search("[0-9]{2}", cell):
                 options = f"If it is a date, describe it with --date-format. {options}"
             options = f"{cures[column]}. {options}"
         else:

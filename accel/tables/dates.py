@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -23,23 +24,21 @@ _PATTERN = (
 )
 _PIVOT = 69  # as in `strptime`, a year of two digits is from 1969 to 2068
 _DAY = 86_400
+_STRPTIME_START = -25_567  # 1900-01-01, the date that it gives a time with none
 
 
 def formats_of(cell: str, told: str | None = None) -> list[Format]:
     """The ways in which a column that holds this cell could be times. `told` is a pattern."""
     found = re.match(_PATTERN, cell) if cell else None
     orders = _orders(found) if found and found["a"] else []
+    kind = "instant" if found and found["zone"] else "date"
+    order = "".join(re.findall("%([dmy])", re.sub("%[bB]", "%m", told or "").replace("Y", "y")))
+    if told and not (order in orders and order != "ymd") and _by_pattern(cell, told) is not None:
+        dated = re.search("%[dmyYbBjGcx]", told)
+        return [Format("instant" if "%z" in told else "date" if dated else "duration", told)]
     if found and not found["a"]:
         return [Format("duration")]
-    if found and orders:
-        order = "".join(
-            re.findall("%-?([dmy])", re.sub("%[bB]", "%m", told or "").replace("Y", "y"))
-        )
-        kind = "instant" if found["zone"] else "date"
-        return [Format(kind, each) for each in ([order] if order in orders else orders)]
-    if told and "%" in told and _by_pattern(pl.Series([cell]), told).count():
-        return [Format("instant" if re.search("%[:#]?z", told) else "date", told)]
-    return []
+    return [Format(kind, each) for each in ([order] if order in orders else orders)]
 
 
 def _orders(found: re.Match[str]) -> list[str]:
@@ -56,7 +55,7 @@ def _orders(found: re.Match[str]) -> list[str]:
         return ["ymd"] * (len(a) == 4)
     if not b.isdigit():
         return ["dmy"]
-    return ["dmy", "mdy", *["ymd"] * (mark == "-" and len(a) == len(c) == 2)]
+    return ["dmy", "mdy", *["ymd"] * (len(a) == len(c) == 2)]
 
 
 def pattern_for(order: str, cell: str) -> str:
@@ -73,7 +72,9 @@ def in_days(cells: pl.Series, form: Format) -> pl.Series:
         return pl.Series(columns_of(cells.to_frame())[0].values).fill_nan(None)
     text = cells.cast(pl.String).str.strip_chars()
     if form.order and "%" in form.order:
-        return _by_pattern(text, form.order)
+        days = {cell: _by_pattern(cell, form.order) for cell in text.drop_nulls().unique()}
+        found = text.replace_strict(days, default=None, return_dtype=pl.Float64)
+        return found - _STRPTIME_START * (form.time == "duration")
     parts = text.str.extract_groups(_PATTERN).struct.unnest().lazy()
     zoned = pl.col("zone").is_not_null() == (form.time == "instant")
     day = _day(form.order or "ymd")
@@ -82,11 +83,16 @@ def in_days(cells: pl.Series, form: Format) -> pl.Series:
     return parts.select(pl.when(zoned).then(day + _seconds() / _DAY)).collect().to_series()
 
 
-def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
+def _by_pattern(cell: str, pattern: str) -> float | None:
+    if re.search("%[UVW]", pattern) and not re.search("%[aAuw]", pattern):
+        cell, pattern = f"{cell} 1", f"{pattern} %u"  # without a weekday, a week would be ignored
+    if re.search("%[dbBm]", pattern) and not re.search("%[yY]", pattern):
+        cell, pattern = f"{cell} 1972", f"{pattern} %Y"  # any leap year
     try:
-        return text.str.to_datetime(pattern, strict=False).dt.epoch("us") / (_DAY * 1e6)
-    except pl.exceptions.PolarsError:  # the pattern makes no date
-        return pl.Series([None] * len(text), dtype=pl.Float64)
+        time = datetime.strptime(cell, pattern)
+    except (ValueError, re.error):
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / _DAY
 
 
 def _day(order: str) -> pl.Expr:

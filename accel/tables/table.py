@@ -80,6 +80,7 @@ class Table:
     category_columns: Collection[int] = ()  # those that the file itself calls categorical
     layout = "samples"
     is_text = False
+    is_sheet = False
     decimal = "."
     decimal_is_known = True  # else `settle_decimal` looks at the columns in use, and at these:
     remembered_decimal: str | None = None
@@ -101,7 +102,7 @@ class Table:
 
     def format_notes(self) -> dict[str, str]:
         """How each column that is no plain number is read, by name."""
-        return {self.names[k]: form.describe() for k, form in sorted(self.formats.items())}
+        return {self.names[k]: x.describe() for k, x in sorted(self.formats.items()) if any(x)}
 
     def first_value(self, column: int, gaps: Sequence[str]) -> pl.Series | None:
         """The first cell that is no gap, in its own type; None if the column has none."""

@@ -241,7 +241,9 @@ def assert_same(ours, theirs):
     assert ours.keys() == theirs.keys()
     for key in ours.keys() - {"n_iter"}:
         numeric = np.asarray(ours[key]).dtype.kind == "f"
-        if numeric:
+        if key == "coefficients":
+            assert_same(ours[key], theirs[key])
+        elif numeric:
             np.testing.assert_allclose(ours[key], theirs[key], 1e-7, err_msg=key)
         else:
             assert ours[key] == theirs[key]

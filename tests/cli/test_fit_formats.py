@@ -240,7 +240,7 @@ def test_a_date_as_the_target_is_predicted_as_one(fit, cli, path, tmp_path):
 
 def test_public_tables(fit, reference_data):
     folder = reference_data / "tables"
-    frame = pd.read_excel(path := folder / "Folds5x2_pp.xlsx")
+    frame = pd.read_excel(path := folder / "Folds5x2_pp.xlsx", engine="openpyxl")
     assert_statsmodels(fit(path), frame.iloc[:, :-1], frame.iloc[:, -1])
     frame = pd.read_csv(path := folder / "scope_0.csv", skiprows=[1])
     assert_statsmodels(fit(path), frame.iloc[:, :-1], frame.iloc[:, -1])
@@ -250,3 +250,60 @@ def test_public_tables(fit, reference_data):
     frame = pd.read_csv(path, encoding="cp1252", parse_dates=[0], dayfirst=True)
     X = pd.get_dummies(frame.iloc[:, :-1], drop_first=True)
     assert_statsmodels(fit(path, "--categorical", "11-13"), X, frame.iloc[:, -1])
+
+
+@pytest.mark.parametrize("pattern", ["%y/%m/%d", "%y-%b-%d", "%Y-%d-%m", "%Y-%j", "%G-W%V-%u"])
+def test_a_pattern_that_is_given_is_followed(fit, path, pattern):
+    FRAME.to_csv(path, index=False, date_format=pattern)
+    assert_clean(fit(path, "--date-format", pattern))
+
+
+@pytest.mark.parametrize(
+    ("cells", "pattern", "step"),
+    [("01:30 02:30 03:30", "%M:%S", 1 / 1440), ("2021-W01 2021-W02 2021-W03", "%G-W%V", 7)],
+)
+def test_patterns_that_make_no_whole_date(fit, path, cells, pattern, step):
+    path.write_text("t,y\n{},1\n{},2\n{},3\n".format(*cells.split()))
+    assert fit(path, "--date-format", pattern)["coef"] == pytest.approx([1 / step])
+
+
+def test_a_short_year_that_may_come_first(fit, refusal, path):
+    FRAME.to_csv(path, index=False, date_format="%d/%m/%y")
+    assert_clean(fit(path))
+    FRAME.to_csv(path, index=False, date_format="%y/%m/%d")
+    assert_clean(fit(path, *cures(refusal("fit", path), "--date-format")[-1]))
+
+
+def test_a_pattern_of_digits_is_for_the_column_that_is_named(fit, refusal, path):
+    path.write_text("year,x,y\n2001,1500,1\n2002,1700,2\n2003,1200,3\n2004,1900,5\n")
+    (cure,) = cures(refusal("fit", path, "--date-format", "%Y"), "--date-format")
+    assert list(fit(path, *cure)["formats"]) == ["year"]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "cause"),
+    [
+        ("x;y\n1.200,5;2\n2.400,0;4\n900,0;1,5", "x,y\n1.125,0.5", "--decimal '.'"),
+        ("x,y\n0.1,1\n0.2,2\n0.3,4", "x\n10%", "percent signs"),
+        ("x,y\n13/01/2021,1\n14/01/2021,2", "x\n03/04/2021\n01/13/2021", "--date-format"),
+    ],
+)
+def test_a_new_table_with_other_habits_is_refused(fit, refusal, path, tmp_path, fitted, new, cause):
+    path.write_text(fitted)
+    fit(path, "--save", tmp_path / "model")
+    path.write_text(new)
+    assert cause in refusal("predict", tmp_path / "model", path)
+
+
+@pytest.mark.parametrize("cell", ["2021-02-01 00:00:00", "1 Feb 2021", '"Feb 1, 2021"'])
+def test_a_single_column_of_dates(fit, cli, path, tmp_path, cell):
+    FRAME.to_csv(path, index=False)
+    fit(path, "--columns", "día", "--save", tmp_path / "model")
+    path.write_text(f"día\n{cell}\n{cell}\n")
+    assert cli("predict", tmp_path / "model", path).stdout.count("\n2021-02-01,") == 2
+
+
+@pytest.mark.parametrize(("row", "cause"), [("<5,n.d.", "line 2"), ("($3.00),1", "minus sign")])
+def test_a_faulty_first_row_is_no_row_of_units(refusal, path, row, cause):
+    path.write_text(f"x,y\n{row}\n1,2\n2,4\n3,7\n")
+    assert cause in refusal("fit", path)

@@ -32,7 +32,9 @@ def _open(source: Source, reading: Reading) -> Table:
         from accel.tables.files.workbook import sheet_as_text
 
         _refuse(reading, f"{path} is a workbook", "separator", "encoding")
-        return open_text(sheet_as_text(source, reading.sheet), replace(reading, separator="\t"))
+        table = open_text(sheet_as_text(source, reading.sheet), replace(reading, separator="\t"))
+        table.is_sheet = True
+        return table
     if magic == b"PAR1":
         for_text = ("separator", "decimal", "header_line", "encoding", "sheet")
         _refuse(

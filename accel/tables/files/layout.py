@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"[+−-]?(?:(?:\d+(?:[.,]\d+)*\.?|[.,]\d+)(?:e[+-]?\d+)?|i
 _GROUPED = re.compile(rf"{grouped(MARKS)}(?:[.,]\d+)?")
 HASHED = re.compile(r"\s*#[^\s#]")
 _UNIT = re.compile(
-    r"(?!\d+[^/\d]|#|(n\W?a|nan|nil|none|null|missing|unknown|error)\W*$).{1,24}", re.I
+    r"(?!\d+[^/\d]|[#<>≤≥~]|(n\W?[ad]|nan|nil|none|null|missing|unknown|error)\W*$).{1,24}", re.I
 )
 # A spreadsheet's error value in the first column is a cell, and must not vanish as a comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z_/0]+[!?]\s*(?:[,;|\t]|$| +[-\d])|#{3,}[,;\t])")
@@ -98,6 +98,8 @@ def split(lines: Sequence[tuple[int, str]], separator: str) -> list[Row]:
 def choose_separator(lines: Sequence[tuple[int, str]]) -> str:
     """The separator that sets numbers apart. Spaces count only where no other does."""
     lines = [(line, text[:2000]) for line, text in lines[:100]]
+    if lines and all(formats_of(text.strip()) for _, text in lines[1:] or lines):
+        return ";"  # a single column of dates, whatever spaces and commas they hold
     rows = {mark: [r for r in split(lines, mark) if r.fields > 1] for mark in SEPARATORS}
     numbers = {mark: [sum(map(is_number, r.cells)) for r in rows[mark]] for mark in SEPARATORS}
     good = {mark: sum(map(bool, numbers[mark])) for mark in SEPARATORS}

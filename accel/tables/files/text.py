@@ -141,7 +141,7 @@ def _header(
     if told or (separator != " " and len(rows) > shape.width > 1):
         line = reading.header_line or rows[0].line - 1
         for number, text, _ in islice(file.lines(), max(0, line - 1), line):
-            for row in layouts.split([(number, text.lstrip().removeprefix("#"))], separator):
+            for row in layouts.split([(number, re.sub(r"^\s*#(?! of )", "", text))], separator):
                 if len(row.cells) == shape.width and not any(map(is_number, row.cells)):
                     return 0, row.cells
     if told:
