@@ -43,7 +43,7 @@ def formats_of(cell: str, told: str | None = None) -> list[Format]:
 
 def _orders(found: re.Match[str]) -> list[str]:
     a, mark, b, c = found.group("a", "mark", "b", "c")
-    if mark == " " and (a + b).isdigit():  # a number in groups
+    if (a + b).isdigit() and (mark == " " or 3 in (len(a), len(b))):  # a number in groups
         return []
     if c is None:  # a month; 2020.01 and 1.2020 are numbers
         if mark == "." or len(a if a.isdigit() and len(a) > 2 else b) != 4:
@@ -75,12 +75,26 @@ def in_days(cells: pl.Series, form: Format) -> pl.Series:
         days = {cell: _by_pattern(cell, form.order) for cell in text.drop_nulls().unique()}
         found = text.replace_strict(days, default=None, return_dtype=pl.Float64)
         return found - _STRPTIME_START * (form.time == "duration")
+    if form.time == "date" and (quick := _of_one_shape(text, form.order or "ymd")) is not None:
+        return quick
     parts = text.str.extract_groups(_PATTERN).struct.unnest().lazy()
     zoned = pl.col("zone").is_not_null() == (form.time == "instant")
     day = _day(form.order or "ymd")
     if form.time == "duration":
         day = pl.when(pl.col("a").is_null() & pl.col("hour").is_not_null()).then(0)
     return parts.select(pl.when(zoned).then(day + _seconds() / _DAY)).collect().to_series()
+
+
+def _of_one_shape(text: pl.Series, order: str) -> pl.Series | None:
+    """Ten times as fast, where all cells are padded digits, as programs write them."""
+    first = "".join(text.drop_nulls().head(1))
+    parts = (r"\d{4}" if part == "y" else r"\d\d" for part in order)
+    found = re.fullmatch(r"[-/.]".join(parts) + r"(?:([T ])\d\d:\d\d(:\d\d)?)?", first)
+    if not found or not formats_of(first) or (text.str.len_bytes() != len(first)).any():
+        return None
+    clock = f"{found[1]}%H:%M{':%S' * bool(found[2])}" if found[1] else ""
+    times = text.str.to_datetime(pattern_for(order, first) + clock, strict=False, cache=False)
+    return times.dt.epoch("s") / _DAY if times.count() == text.count() else None
 
 
 def _by_pattern(cell: str, pattern: str) -> float | None:

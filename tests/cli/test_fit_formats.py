@@ -173,6 +173,12 @@ def test_thousands_and_units(fit, path, marks, unit):
     assert "marks thousands" in result["formats"]["größe"]
 
 
+@pytest.mark.parametrize("cell", ["63.696,17", "1.299,50", "12.345.678", "1 234,56", "1.200.020"])
+def test_a_number_in_groups_is_no_date(path, cell):
+    path.write_text(f"x;y\n{cell};1\n{cell};2\n")
+    assert read(path)[0] == float(re.sub("[. ]", "", cell).replace(",", "."))
+
+
 @pytest.mark.parametrize("other", ["1", "1.5"])
 def test_thousands_that_the_column_leaves_open(fit, refusal, path, other):
     path.write_text(f'x,y\n900,{other}\n"1,200",2\n"2,500",4\n')

@@ -109,7 +109,7 @@ def _held_out_squares(
 ) -> np.ndarray:
     """`(alphas, targets)`: the squared errors on `test`, of the fits to `train`."""
     band = np.log10(alphas / alphas[0]) // _DECADES_PER_FACTOR if len(alphas) > 1 else np.zeros(1)
-    paths = [_path(train, alphas[band == each], intercept) for each in np.unique(band)]
+    paths = [_path(train, alphas[band == each], intercept) for each in sorted(set(band))]
     weights = np.concatenate(paths)  # (alphas, terms, targets)
     if intercept:
         miss = train.targets.gap_to(test.targets) - train.terms.gap_to(test.terms) @ weights
