@@ -51,6 +51,10 @@ class Reading:
     fitted_decimal: str | None = None
     empty_rows: bool = False  # a row of empty cells counts, unless it ends the file
 
+    @property
+    def told_decimal(self) -> str | None:
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
 
 class Piece(NamedTuple):
     """Cells by column number, as numbers or still as text, and where each row is in the file."""

@@ -313,3 +313,18 @@ def test_a_single_column_of_dates(fit, cli, path, tmp_path, cell):
 def test_a_faulty_first_row_is_no_row_of_units(refusal, path, row, cause):
     path.write_text(f"x,y\n{row}\n1,2\n2,4\n3,7\n")
     assert cause in refusal("fit", path)
+
+
+def test_future_dates_as_a_bare_index(fit, cli, path, tmp_path):
+    FRAME.set_index("día").rename_axis(None)[["y"]].to_csv(path)
+    fit(path, "--save", tmp_path / "model")
+    pd.DataFrame(index=pd.date_range("2022", periods=2)).to_csv(path)
+    rows = cli("predict", tmp_path / "model", path).stdout.splitlines()
+    assert [row.split(",")[0] for row in rows] == ["date", "2022-01-01", "2022-01-02"]
+
+
+def test_a_sheet_with_marked_text_beside_true_numbers(fit, tmp_path):
+    frame = pd.DataFrame({"x": ["900", "1.200", "2.500"], "y": [1.125, 2.5, 4]})
+    frame.to_excel(tmp_path / "book.xlsx", index=False, engine="openpyxl")
+    result = fit(tmp_path / "book.xlsx", "--thousands", ".")
+    assert_statsmodels(result, pd.DataFrame({"x": [900, 1200, 2500]}), frame.y)

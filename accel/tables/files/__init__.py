@@ -32,7 +32,8 @@ def _open(source: Source, reading: Reading) -> Table:
         from accel.tables.files.workbook import sheet_as_text
 
         _refuse(reading, f"{path} is a workbook", "separator", "encoding")
-        table = open_text(sheet_as_text(source, reading.sheet), replace(reading, separator="\t"))
+        text = sheet_as_text(source, reading.sheet, reading.told_decimal or ".")
+        table = open_text(text, replace(reading, separator="\t"))
         table.is_sheet = True
         return table
     if magic == b"PAR1":

@@ -93,8 +93,7 @@ class Spelling(NamedTuple):
     steps: tuple[str, ...]  # by which the file became this text
 
     def apply_to(self, table: Table) -> None:
-        told, fitted = self.reading.decimal, self.reading.fitted_decimal
-        told = told or {",": ".", ".": ","}.get(self.reading.thousands or "")
+        told, fitted = self.reading.told_decimal, self.reading.fitted_decimal
         table.decimal, table.decimal_is_known = told or self.decimal or ".", told is not None
         table.usual_decimal = self.decimal or ("," if self.separator == ";" else ".")
         table.remembered_decimal, table.titled, table.is_text = fitted, self.titled, True

@@ -4,6 +4,7 @@ import re
 from itertools import islice
 
 from accel._errors import InputError
+from accel.tables.dates import formats_of
 from accel.tables.decimals import sure_mark
 from accel.tables.files import layout as layouts
 from accel.tables.files.layout import LineShape, Row, is_number
@@ -39,7 +40,8 @@ def open_text(origin: Source, reading: Reading) -> Table:
         raise InputError(f"{path} has a header but no rows of data")
     decimal = sure_mark(cell for row in rows[start:] for cell in row.cells)
     layout = "samples" if header else "variables" if long else reading.layout
-    if layout is None:
+    dates_alone = shape.width == 1 and bool(formats_of(rows[start].cells[0]))
+    if layout is None and not dates_alone:
         lines = sum(
             1 for _ in islice(file.content_lines(rows[start].line), _enough(shape, reading))
         )
@@ -58,6 +60,8 @@ def open_text(origin: Source, reading: Reading) -> Table:
     elif header:  # it is a comment
         line = (reading.header_line or rows[0].line - 1) + 1
         header_lines = range(line - 1, line)
+    elif dates_alone and rows[start].line == 2:  # pandas heads an index with an empty name
+        header_lines, line = range(0), 2
     else:
         header_lines, line = range(0), _first_line(file, rows, start, shape, spelling)
     units = None

@@ -18,7 +18,7 @@ MAX_CELLS = 30_000_000  # in the rectangle that a sheet uses, which is held whol
 _CELL = re.compile(rb"""[:<]c\s[^>]*?\br=["']([A-Z]{1,3})(\d+)[^>]*(?<!/)>""")
 
 
-def sheet_as_text(source: Source, name: str | None) -> Source:
+def sheet_as_text(source: Source, name: str | None, decimal: str) -> Source:
     """Tab-separated, with a line for each row. By default, the first sheet that shows anything."""
     try:
         if zipfile.is_zipfile(source.stored):
@@ -36,7 +36,7 @@ def sheet_as_text(source: Source, name: str | None) -> Source:
         io.TextIOWrapper(out, "utf-8", newline="") as text,
     ):
         csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-            map(_spelled, row) for row in rows
+            [_spelled(cell, decimal) for cell in row] for row in rows
         )
     return copy
 
@@ -83,11 +83,11 @@ def _chosen(source: Source, book: CalamineWorkbook, name: str | None) -> Calamin
     raise InputError(f"{source.path} holds no table: {listed(names)} is empty")
 
 
-def _spelled(cell: Any) -> str:
+def _spelled(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):
         # With one more digit, 1.234 cannot be taken for a number with a thousands mark.
         text = repr(cell).removesuffix(".0")
-        return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
+        return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(".", decimal)
     if isinstance(cell, datetime.timedelta):
-        return _spelled(cell / datetime.timedelta(days=1))
+        return _spelled(cell / datetime.timedelta(days=1), decimal)
     return " ".join(str(cell).splitlines())
