@@ -15,6 +15,7 @@ from accel import __version__
 from accel.cli._console import in_ascii
 
 _COMMANDS = ("mnist", "features", "fit", "run", "predict", "compile", "info")
+_OBJECTS_PER_COLLECTION = 20_000  # at Python's usual rate, a twentieth of start-up looks for cycles
 
 
 class _Commands(click.Group):
@@ -24,7 +25,12 @@ class _Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, TextIOWrapper):
                 stream.reconfigure(errors="accel.in_ascii")
-        return super().main(*args, **options)
+        usual = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        try:
+            return super().main(*args, **options)
+        finally:
+            gc.set_threshold(*usual)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

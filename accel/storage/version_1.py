@@ -22,7 +22,7 @@ def _record(model: Fields) -> Fields:
         recipe = _fields(model["recipe"])
         # The layout was not kept. Without a header it may have been either.
         recipe |= {"layout": "samples" if recipe["named"] else "variables", "decimal": None}
-        recipe |= {"formats": {}, "logs": []}
+        recipe |= {"formats": {}, "units": {}, "logs": []}
         return {"estimator": name, "columns": recipe, "model": _record(model["model"])}
     options = {k: v for k, v in _fields(model).items() if "_" not in (k[0], k[-1])}
     record = {"estimator": name, "options": options}

@@ -114,6 +114,12 @@ class Queries:
         }
         self.numbers = [k for k in self.columns if k not in self.categories]
         names = dict(zip(self.columns, recipe.inputs, strict=True))
+        for k, unit in table.units.items():
+            if (fitted := recipe.units.get(names.get(k, ""), unit)) != unit:
+                raise InputError(
+                    f"{table.source}, {table.title(k)} is in {unit!r}, but the model was fitted on "
+                    f"{fitted!r}; convert it, or if they are one unit, spell them alike"
+                )
         settle_formats(table, self.numbers, gaps, {k: recipe.format(x) for k, x in names.items()})
         self.target = self._target()
         self._logs = [k for k, name in names.items() if name in recipe.logs]

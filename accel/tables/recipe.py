@@ -38,6 +38,7 @@ class Recipe(Encoding):
     layout: str = "samples"
     decimal: str | None = None  # the mark of a text table, if it had any
     formats: dict[str, Format] = field(default_factory=dict)  # by name, the target's included
+    units: dict[str, str] = field(default_factory=dict)  # as a row under the header gave them
     logs: list[str] = field(default_factory=list)  # the model has these columns' logarithms
     weights: str | None = None  # the column that weighted the rows
 
@@ -53,10 +54,11 @@ class Recipe(Encoding):
         state.require(len(places) == len(inputs) and all(0 <= k < width for k in places), "places")
         state.require(state.value("degree", int) >= 1, "degree")
         state.require(state.values.get("decimal") in (None, ".", ","), "decimal")
-        formats = state.section("formats")
+        formats, units = state.section("formats"), state.section("units")
         return cls(
             **encoding,
             formats={name: Format.from_state(formats.section(name)) for name in formats.values},
+            units={name: units.value(name, str) for name in units.values},
             logs=state.items("logs", str),
             weights=state.value("weights", str) if "weights" in state else None,
             target=state.value("target", str),

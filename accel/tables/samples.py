@@ -78,6 +78,9 @@ class Samples:
             inputs=[called[k] for k in roles.inputs],
             target=called[roles.target],
             formats=formats,
+            units={
+                called[k]: table.units[k] for k in self._numbers if k in called and k in table.units
+            },
             times={called[k]: kind for k in roles.inputs if (kind := table.format(k).time)},
             logs=[called[k] for k in roles.logs],
             weights=None if roles.weights is None else table.names[roles.weights],

@@ -94,6 +94,7 @@ class Table:
     passed_over: Mapping[str, int] = MappingProxyType({})
     large = False
     titled = False  # lines above the table were left out
+    units: Mapping[int, str] = MappingProxyType({})  # from a row under the header
     reading = Reading()
     flagged = 0  # the rows of the latest reading that had a flag after their last column
     formats: dict[int, Format]  # of the numeric columns that are not plain numbers

@@ -290,6 +290,7 @@ def test_a_pattern_of_digits_is_for_the_column_that_is_named(fit, refusal, path)
     ("fitted", "new", "cause"),
     [
         ("x;y\n1.200,5;2\n2.400,0;4\n900,0;1,5", "x,y\n1.125,0.5", "--decimal '.'"),
+        ("x,y\nm,kg\n1,1\n2,2\n3,4", "x,y\ncm,kg\n100,1", "fitted on 'm'"),
         ("x,y\n0.1,1\n0.2,2\n0.3,4", "x\n10%", "percent signs"),
         ("x,y\n13/01/2021,1\n14/01/2021,2", "x\n03/04/2021\n01/13/2021", "--date-format"),
     ],

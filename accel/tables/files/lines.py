@@ -195,7 +195,8 @@ class SampleLines(Table):
     ) -> None:
         """`head` is the first rows, which begin on line `start`; `header` is a range of lines."""
         super().__init__(str(file.path))
-        self.named, reading, self._units = names is not None, spelling.reading, units
+        self.named, reading = names is not None, spelling.reading
+        self.units = {k: unit for k, unit in enumerate(units.cells if units else ()) if unit}
         spelling.apply_to(self)
         self.row_names = layouts.row_name_columns(names or [])
         spare = numbered(len(names) if names else shape.width)
@@ -219,8 +220,8 @@ class SampleLines(Table):
         header = "under a header" if self.named else "no header"
         spelling = self._spelling.describe(self)
         row_names = "; row names left out" * bool(self.row_names)
-        if self._units:
-            header += f" and the units {listed(self._units.cells, 5)}"
+        if self.units:
+            header += f" and the units {listed(list(self.units.values()), 5)}"
         return f"one sample per line, {header}, {spelling}{row_names}"
 
     def row_title(self, place: int) -> str:

@@ -96,9 +96,11 @@ class Source:
     def _encoding(self) -> str:
         """Judged by the first block that is more than ASCII, which most tables never are."""
         with self.open() as file:
-            blocks = iter(lambda: file.read(_BLOCK), b"")
-            sample = next((x for x in blocks if not x.isascii() or b"\0" in x), None)
-            if sample is None:
+            sample = file.read(_BLOCK)
+            if b"\0" not in sample:
+                while sample and sample.isascii():
+                    sample = file.read(_BLOCK)
+            if not sample:
                 return "utf_8"
             sample += file.readline(_BLOCK)  # so that no character is cut
             sample += file.read(1) if b"\0" in sample and len(sample) % 2 else b""
