@@ -329,3 +329,27 @@ def test_a_sheet_with_marked_text_beside_true_numbers(fit, tmp_path):
     frame.to_excel(tmp_path / "book.xlsx", index=False, engine="openpyxl")
     result = fit(tmp_path / "book.xlsx", "--thousands", ".")
     assert_statsmodels(result, pd.DataFrame({"x": [900, 1200, 2500]}), frame.y)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "cure", "expected"),
+    [
+        ("x;y\n1.200,5;1.200,5\n900,0;900", "x,y\n1.125,0.5", "--decimal .", 1.125),
+        ("x,y\n13/01/2021,13\n14/01/2021,14", "x\n01/20/2021", "--date-format %m/%d/%Y", 20),
+        ("x,y\n2021-01-13,13\n2021-01-14,14", "x\n20210120", "--date-format %Y%m%d", 20),
+        ("x,y\n900.5,900.5\n1.5,1.5", 'x,z\n"1,200",0.5', "--thousands ,", 1200),
+    ],
+)
+def test_the_cure_for_a_new_table_works(fit, cli, refusal, path, fitted, new, cure, expected):
+    path.write_text(fitted)
+    fit(path, "--save", model := path.with_name("model"))
+    path.write_text(new)
+    assert cure.split()[0] in refusal("predict", model, path)
+    found = json.loads(cli("predict", model, path, "--json", *cure.split()).stdout)
+    assert found["predictions"] == pytest.approx([expected])
+
+
+def test_a_mark_for_a_missing_date(fit, refusal, path):
+    path.write_text(FRAME.to_csv(index=False) + "unknown,1000,3\n")
+    (cure,) = cures(refusal("fit", path), "--na-values")
+    assert_clean(fit(path, *cure, "--drop-missing"))
