@@ -13,7 +13,7 @@ from accel.tables import dates
 from accel.tables.decimals import WITH_UNIT, unit_of, without_unit, without_units
 from accel.tables.formats import SPACES, grouped
 from accel.tables.notation import settle_thousands, thousands_in
-from accel.tables.table import GAPS, Piece, Table, TableError
+from accel.tables.table import GAPS, Piece, Table, TableError, with_gaps_as_null
 
 
 class Cells(Piece):
@@ -106,8 +106,7 @@ def _text(table: Table, column: int, cells: pl.Series, gaps: Sequence[str]) -> p
             f"{table.source}, {table.title(column)} holds {cells.dtype}; need numbers or text",
             "Leave it out with --columns",
         )
-    text = cells.cast(pl.String).str.strip_chars()
-    return text.set(text.is_in(["", *gaps]).fill_null(False), None)
+    return with_gaps_as_null(cells, gaps)
 
 
 def _labels(table: Table, piece: Piece, column: int, gaps: Sequence[str]) -> pl.Series:
@@ -170,7 +169,7 @@ def _not_a_number(
     gap = f"If it marks a gap, pass --na-values {shown}"
     if form.time:
         problem = f"{table.where(place, column)}: {shown} is not like the column's other"
-        problem += f" {form.describe().partition(', in days')[0]}. Correct it"
+        problem += f" {form.describe_times()}. Correct it"
         return TableError(problem, f"If the column is written otherwise, pass --date-format. {gap}")
     if re.fullmatch(r"\W*\(\W*[0-9][0-9.,]*\W*\)", cell):
         return TableError(f"{problem}. If it is a negative amount, write it with a minus sign")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from accel.tables.formats import UNIT, grouped
-from accel.tables.table import Table, TableError
+from accel.tables.table import Table, TableError, with_gaps_as_null
 
 # Patterns that Python and polars read alike.
 _MARKED = r"[+−-]?([0-9]+[.,][0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?"
@@ -81,8 +81,7 @@ def _from_all_rows(table: Table, numbers: Sequence[int], gaps: Sequence[str]) ->
     unmarked: set[int] = set()
     for piece in table.pieces([], numbers):
         for column in numbers:
-            cells = piece.columns[column].str.strip_chars()
-            cells = cells.set(cells.is_in(list(gaps)).fill_null(False), None)
+            cells = with_gaps_as_null(piece.columns[column], gaps)
             cells = without_units(cells) if table.format(column).unit else cells
             doubtful = _matching(cells, _DOUBTFUL)
             if mark := sure_mark(

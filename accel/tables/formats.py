@@ -30,11 +30,18 @@ class Format(NamedTuple):
         state.require(fields.get("thousands", ",") in list(MARKS), "thousands")
         return cls(**fields)
 
+    @property
+    def is_date(self) -> bool:
+        return self.time in ("date", "instant")
+
+    def describe_times(self) -> str:
+        if not self.is_date:
+            return "times of day or durations"
+        return f"dates, {_ORDERS.get(self.order, self.order)}" if self.order else "dates"
+
     def describe(self) -> str:
-        if self.time == "duration":
-            return "times of day or durations, in days"
         if self.time:
-            order = f", {_ORDERS.get(self.order, self.order)}" if self.order else ""
-            return f"dates{order}, in days since 1970-01-01" + " UTC" * (self.time == "instant")
+            origin = " since 1970-01-01" * self.is_date + " UTC" * (self.time == "instant")
+            return f"{self.describe_times()}, in days{origin}"
         parts = [f"{self.thousands!r} marks thousands"] * bool(self.thousands)
         return ", ".join(parts + [f"in {self.unit}, taken as written"] * bool(self.unit))

@@ -11,7 +11,7 @@ from accel.core.encoding.columns import columns_of
 from accel.tables import dates
 from accel.tables.decimals import settle_decimal, unit_of, without_unit
 from accel.tables.formats import MARKS, SPACES, Format, grouped
-from accel.tables.table import Table, TableError, listed
+from accel.tables.table import Table, TableError, listed, with_gaps_as_null
 
 
 def settle_formats(
@@ -121,8 +121,7 @@ def _time_format(
 def _whole_column(table: Table, column: int, gaps: Sequence[str]) -> Iterator[pl.Series]:
     """The distinct cells of each piece. A copy reads them, since a pass may be under way."""
     for piece in copy.copy(table).pieces([], [column]):
-        cells = piece.columns[column].cast(pl.String).str.strip_chars().drop_nulls().unique()
-        yield cells.filter(~cells.is_in(["", *gaps]))
+        yield with_gaps_as_null(piece.columns[column], gaps).drop_nulls().unique()
 
 
 def thousands_in(cell: str, decimal: str) -> str | None:

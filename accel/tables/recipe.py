@@ -78,7 +78,7 @@ class Recipe(Encoding):
 
     def label(self, name: str, in_equation: bool = False) -> str:
         """A column as the model has it."""
-        if in_equation and self.format(name).time in ("date", "instant"):
+        if in_equation and self.format(name).is_date:
             return name + SINCE_EPOCH
         return f"log({name})" if name in self.logs else name
 

@@ -47,8 +47,9 @@ class Roles:
         kinds = table.select("--categorical", categorical)
         chosen = table.select("--columns", columns)
         logs = table.select("--log", log)
-        named = {"--target": target, "--weights": weights, "--by": by}
-        goal, *aside = (_single(table, option, name) for option, name in named.items())
+        goal = _single(table, "--target", target)
+        weighting, grouping = _single(table, "--weights", weights), _single(table, "--by", by)
+        aside = [weighting, grouping]
         asked = {*kinds, *chosen, *logs, goal, *aside}
         identifiers = [k for k in table.variables if k not in asked and _names_rows(table, k)]
         variables = [k for k in table.variables if k not in [*identifiers, *aside]]
@@ -56,7 +57,7 @@ class Roles:
         if goal is not None and goal in aside:
             raise InputError("--weights and --by cannot name the target")
         inputs = [k for k in dict.fromkeys([*(chosen or variables), *kinds]) if k not in targets]
-        inputs = [k for k in inputs if k != aside[1]]
+        inputs = [k for k in inputs if k != grouping]
         dated_index = not inputs and bool(targets) and use_dated_index(table)
         inputs = table.variables[:1] if dated_index else inputs
         if not inputs:
@@ -75,7 +76,7 @@ class Roles:
             if k in kinds or k not in [*inputs, *targets]:
                 raise InputError(f"--log: {table.title(k)} is no numeric input, nor the target")
         left_out = [] if columns else identifiers
-        return cls(targets[0], inputs, kinds, left_out, logs, aside[0], aside[1], dated_index)
+        return cls(targets[0], inputs, kinds, left_out, logs, weighting, grouping, dated_index)
 
 
 def _single(table: Table, option: str, name: str | None) -> int | None:

@@ -116,8 +116,7 @@ class Table:
                 return pl.Series([cell])
         for cells in self._values(column):
             if cells.dtype == pl.String:
-                cells = cells.str.strip_chars()
-                cells = cells.filter(~cells.is_in(["", *gaps]))
+                cells = with_gaps_as_null(cells, gaps)
             if cells.count():
                 return cells.drop_nulls().head(1)
         return None
@@ -244,6 +243,12 @@ def in_words(passed_over: Mapping[str, int]) -> list[str]:
 def numbered(count: int) -> list[str]:
     """Names for columns that have none."""
     return [f"x_{k + 1}" for k in range(count)]
+
+
+def with_gaps_as_null(cells: pl.Series, gaps: Sequence[str]) -> pl.Series:
+    """The cells as text, without the spaces around them."""
+    text = cells.cast(pl.String).str.strip_chars()
+    return text.set(text.is_in(["", *gaps]).fill_null(False), None)
 
 
 def as_words(cells: pl.Series) -> list[str]:

@@ -128,8 +128,8 @@ def _check(job: Job, outputs: Outputs) -> None:
         )
     if outputs.diagnostics and (job.model != "linear" or job.scheduler):
         raise InputError("--diagnostics is for the linear model, without --scheduler")
-    for name in [*outputs.files, *given({"show": outputs.show, "trace": outputs.trace})]:
-        if job.by is not None:
+    if job.by is not None:
+        for name in [*outputs.files, *given({"show": outputs.show, "trace": outputs.trace})]:
             raise InputError(
                 f"--{name} takes one model, and --by makes many. For one model with a line for "
                 f"each group, replace --by with --categorical {job.by!r} --interactions"

@@ -96,29 +96,31 @@ def _apply(
     model, recipe = fitted.model, fitted.recipe
     if not hasattr(model, "predict"):
         return {"predictions": model.transform(X)}
-    found = {"predictions": model.predict(X)}
-    score.add(queries.latest, found["predictions"])
+    with_std = hasattr(model, "log_evidence_") and recipe.target not in recipe.logs
+    predictions, std = model.predict(X, return_std=True) if with_std else (model.predict(X), None)
+    found = {"predictions": predictions}
+    score.add(queries.latest, predictions)
     if options["interval"]:
         # A new row's weight is unknown, and 1 may be far from any that the fit saw.
         weight = model._typical_weight() if recipe.weights and model._noise() else None
         ends = model.predict_interval(X, options["level"] or 0.95, sample_weight=weight)
         found |= dict(zip(("lower", "upper"), ends, strict=True))
     found = {kind: _as_target(recipe, values) for kind, values in found.items()}
-    if hasattr(model, "log_evidence_") and recipe.target not in recipe.logs:
-        found["std"] = model.predict(X, return_std=True)[1]
+    if std is not None:
+        found["std"] = std
     if options["probabilities"]:
         found["probabilities"] = model.predict_proba(X)
     times = {
         f"{_DATES}{name}": as_written(queries.latest.columns[k].to_numpy(), recipe.times[name])
         for k, name in zip(queries.columns, recipe.inputs, strict=True)
-        if recipe.times.get(name) in ("date", "instant")
+        if recipe.format(name).is_date
     }
     return times | found
 
 
 def _as_target(recipe: Recipe, values: np.ndarray) -> np.ndarray:
-    if (kind := recipe.format(recipe.target).time) in ("date", "instant"):
-        return as_written(np.round(values * 86_400) / 86_400, str(kind))
+    if (form := recipe.format(recipe.target)).is_date:
+        return as_written(np.round(values * 86_400) / 86_400, str(form.time))
     return recipe.on_own_scale(values)
 
 
