@@ -13,6 +13,8 @@ from accel.tables.decimals import settle_decimal, unit_of, without_unit
 from accel.tables.formats import MARKS, SPACES, Format, grouped
 from accel.tables.table import Table, TableError, listed, with_gaps_as_null
 
+_MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d")
+
 
 def settle_formats(
     table: Table,
@@ -89,6 +91,8 @@ def _time_format(
     if first.dtype.is_temporal():
         return Format(columns_of(first.to_frame())[0].kind)
     pattern = known.order if "%" in (known.order or "") else None
+    if _holds_months(table, column, first, gaps):
+        pattern = "%m.%Y"
     forms = dates.formats_of(str(first[0]), told or pattern)
     if known in forms and known.order != "ymd":  # ISO dates say nothing of other spellings
         return known
@@ -116,6 +120,14 @@ def _time_format(
             "Or pass " + " or ".join(f"--date-format {each}" for each in patterns),
         )
     return forms[0]
+
+
+def _holds_months(table: Table, column: int, first: pl.Series, gaps: Sequence[str]) -> bool:
+    """`11.2020` could be a number, but none is written as `01.2021`."""
+    if first.dtype != pl.String or not _MONTH.fullmatch(first[0]):
+        return False
+    cells = [cell for cell in table.first_cells(column) if cell and cell not in gaps]
+    return all(map(_MONTH.fullmatch, cells)) and any(cell.startswith("0") for cell in cells)
 
 
 def _whole_column(table: Table, column: int, gaps: Sequence[str]) -> Iterator[pl.Series]:

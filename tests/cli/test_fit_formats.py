@@ -353,3 +353,13 @@ def test_a_mark_for_a_missing_date(fit, refusal, path):
     path.write_text(FRAME.to_csv(index=False) + "unknown,1000,3\n")
     (cure,) = cures(refusal("fit", path), "--na-values")
     assert_clean(fit(path, *cure, "--drop-missing"))
+
+
+def test_months_that_look_like_numbers(path):
+    path.write_text("t,y\n11.2020,1\n12.2020,2\n01.2021,3\n")
+    assert (
+        read(path).tolist()
+        == days(pd.Series(pd.date_range("2020-11", periods=3, freq="MS"))).tolist()
+    )
+    path.write_text("t,y\n11.2020,1\n12.2020,2\n10.2021,3\n")
+    assert read(path).tolist() == [11.202, 12.202, 10.2021]
