@@ -91,6 +91,10 @@ class Library:
         """`x.T @ x`."""
         return self.matmul(x.T, x)
 
+    def clip(self, x: Array, low: float, high: float) -> Array:
+        """`x`, which may be reused, held within bounds. Unlike CuPy's `xp.clip`, it never waits."""
+        return self.xp.minimum(self.xp.maximum(x, low), high)
+
     def apply_where(
         self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array
     ) -> Array:
@@ -120,7 +124,7 @@ class Library:
     def _shares_device(self, other: "Library") -> bool:
         return self.xp is other.xp and self.device == other.device
 
-    def _can_widen(self, x: Array) -> bool:
+    def _can_widen(self, x: Array, always: bool) -> bool:
         """See `needs_widening`."""
         return False
 

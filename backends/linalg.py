@@ -1,7 +1,8 @@
 """Linear algebra whose best route, or best place, depends on the backend."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,15 @@ def eigh(
 
     with within_core_limit():  # again, since SciPy's BLAS may have loaded only now
         return linalg.eigh(matrix, subset_by_index=(size - leading, size - 1), check_finite=False)
+
+
+def cholesky_solver(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """`solve(right)` for a finite, positive definite host matrix, which this overwrites."""
+    from scipy import linalg
+
+    with within_core_limit():
+        factor = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return partial(linalg.cho_solve, factor, check_finite=False)
 
 
 def jacobi_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

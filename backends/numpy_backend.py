@@ -107,6 +107,9 @@ class NumpyBackend(Backend):
         result[-1, :-1], result[-1, -1] = result[:-1, -1], _dot(x[:, -1], x[:, -1])
         return result
 
+    def clip(self, x: Array, low: float, high: float) -> Array:
+        return x.clip(low, high, out=x)
+
     def apply_where(
         self, x: Array, where: Array, fn: Callable[..., Array], *arrays: Array
     ) -> Array:

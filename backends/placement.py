@@ -50,11 +50,11 @@ def on_host(x: Any) -> bool:
     return _home(x) is None
 
 
-def needs_widening(x: Any) -> bool:
-    """Whether `x` holds integers that its backend's usual floats would round, while a call marked
-    `fitting` would not."""
+def needs_widening(x: Any, always: bool = False) -> bool:
+    """Whether only a call marked `fitting` would compute on `x` in float64, and there is a need:
+    `always`, or because `x` holds integers that float32 would round."""
     home = _home(x)
-    return home is not None and home._can_widen(x)
+    return home is not None and home._can_widen(x, always)
 
 
 def namespace_of(x: Array) -> Any:

@@ -142,6 +142,30 @@ class ArrayRows(Rows):
     def with_weights(self, weights: np.ndarray) -> "ArrayRows":
         return self._like(self.backend, self.X, self.Y, weights)
 
+    def with_inputs(self, X: Array) -> "ArrayRows":
+        return self._like(self.backend, X, self.Y, self.weights)
+
+    def picked(self, index: np.ndarray) -> "ArrayRows":
+        """Some of these rows. Those on the host are copied only as they are read."""
+        backend = self.backend
+        X, Y = (
+            _Picked(x, index) if on_host(x) else backend.take_rows(x, backend.asarray(index))
+            for x in (self.X, self.Y)
+        )
+        return self._like(backend, X, Y, None if self.weights is None else self.weights[index])
+
+    def host_inputs(self) -> np.ndarray:
+        """All of `X`, as float64."""
+        return np.asarray(to_numpy(self.X), "float64")
+
+    def host_targets(self) -> np.ndarray:
+        """All of `Y` as float64, with a column for each class."""
+        return self._as_columns(to_numpy(self.Y))
+
+    def _as_columns(self, Y: np.ndarray) -> np.ndarray:
+        hot = Y if self.classes is None else Y[:, None] == np.arange(self.targets)
+        return np.asarray(hot, "float64")
+
     def _like(
         self, backend: Backend, X: Array, Y: Array, weights: np.ndarray | None
     ) -> "ArrayRows":
@@ -163,9 +187,7 @@ class ArrayRows(Rows):
         X = np.asarray(validation.thinned(self.backend, self.X, step, among), "float64")
         if self.Y is None:
             return X, np.zeros((len(X), 0))
-        Y = validation.thinned(self.backend, self.Y, step, among)
-        hot = Y if self.classes is None else Y[:, None] == np.arange(self.targets)
-        return X, np.asarray(hot, "float64")
+        return X, self._as_columns(validation.thinned(self.backend, self.Y, step, among))
 
     def candidates(self, columns: Sequence[int]) -> list[np.ndarray]:
         found, X = {}, self.X
@@ -199,14 +221,9 @@ class ArrayRows(Rows):
     def totals_by_fold(
         self, folds: Folds, fn: BlockFunction, spec: Hashable, consts: Any, **sizes: int
     ) -> list[tuple[Any, ...]]:
-        backend, fold_of, totals = self.backend, folds.of_rows(self.first_row, self.X.shape[0]), []
+        fold_of, totals = folds.of_rows(self.first_row, self.X.shape[0]), []
         for fold in range(folds.size):
-            index = np.flatnonzero(fold_of == fold)
-            X, Y = (
-                _Picked(x, index) if on_host(x) else backend.take_rows(x, backend.asarray(index))
-                for x in (self.X, self.Y)
-            )
-            rows = self._like(backend, X, Y, None if self.weights is None else self.weights[index])
+            rows = self.picked(np.flatnonzero(fold_of == fold))
             totals.append(
                 (rows.count(), *rows.total(fn, spec, consts, **sizes)) if rows.count() else ()
             )

@@ -56,6 +56,10 @@ class Estimator(Fitted, RequestsMetadata):
     def _check_rows(self, rows: Rows) -> None:
         """Refuse training data that does not suit this kind of model."""
 
+    def _needs_float64(self) -> bool:
+        """Whether a prediction cancels so many digits that float32 would spoil it."""
+        return False
+
     # Fitting.
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -122,7 +126,7 @@ class Estimator(Fitted, RequestsMetadata):
             # A copy, so that a later fit does not change what is still to be computed.
             on_block = partial(_apply_to_block, copy.copy(self), method.__name__, arguments, check)
             return map_lazily(on_block, X, X.ndim - 1)
-        widen = needs_widening(X)  # integers too long for the backend's usual floats
+        widen = needs_widening(X, self._needs_float64())
         with computing(fitting=widen, X=X) as backend:
             X = self._query(backend, X) if check else X
             if isinstance(X, DenseOnDemand):

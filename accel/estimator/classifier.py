@@ -93,6 +93,18 @@ class IncrementalClassifier(Incremental, Classifier):
         return self._resume(X, y, sample_weight, self.classes_)
 
 
+class ScoreClassifier(Classifier):
+    """A classifier whose scores are fitted to one-hot targets."""
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's fitted value; with two classes, the second's less the first's."""
+        return self._apply(self._decisions, X)
+
+    def _decisions(self, backend: Backend, X: Array) -> Array:
+        scores = self._class_scores(backend, X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+
 class LogitClassifier(Classifier):
     """A classifier whose probabilities are the softmax of its logits."""
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from accel.core.streams import Stream
     from accel.models.bayesian.estimator import BayesianRegression
     from accel.models.curves.interface import curve_fit
+    from accel.models.kernel.estimators import KernelClassifier, KernelRegression
     from accel.models.linear.estimators import LeastSquaresClassifier
     from accel.models.linear.regression import LinearRegression
     from accel.models.logistic.estimator import LogisticRegression
@@ -28,6 +29,8 @@ __all__ = [
     "BayesianRegression",
     "ConvergenceWarning",
     "DivergenceError",
+    "KernelClassifier",
+    "KernelRegression",
     "LeastSquaresClassifier",
     "LinearRegression",
     "LogisticRegression",
@@ -47,6 +50,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "bayesian.estimator": ["BayesianRegression"],
+        "kernel.estimators": ["KernelClassifier", "KernelRegression"],
         "linear.estimators": ["LeastSquaresClassifier"],
         "linear.regression": ["LinearRegression"],
         "logistic.estimator": ["LogisticRegression"],

@@ -61,9 +61,9 @@ class JaxBackend(Backend):
     def _shares_device(self, other: Library) -> bool:
         return isinstance(other, JaxBackend) and len({self.target, other.target} - {None}) < 2
 
-    def _can_widen(self, x: Array) -> bool:
+    def _can_widen(self, x: Array, always: bool) -> bool:
         long = x.dtype.kind in "iu" and x.dtype.itemsize >= 4
-        return long and not self.x64 and not isinstance(x, jax.core.Tracer)
+        return (long or always) and not self.x64 and not isinstance(x, jax.core.Tracer)
 
     @contextmanager
     def scope(self) -> Iterator[None]:

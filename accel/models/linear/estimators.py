@@ -11,7 +11,7 @@ from accel.backends import Array, Backend
 from accel.core import options
 from accel.core.rows import Rows
 from accel.core.state import Saved, State
-from accel.estimator.classifier import IncrementalClassifier
+from accel.estimator.classifier import IncrementalClassifier, ScoreClassifier
 from accel.estimator.incremental import Incremental
 from accel.models.linear.coefficients import PolynomialModel
 from accel.models.linear.cross_validation import cross_validate
@@ -289,20 +289,12 @@ def _coefficients(solution: Solution) -> dict[str, Any]:
     return solution.attributes() | {"n_iter_": 1, "_statistics": None, "_inference": None}
 
 
-class LeastSquaresClassifier(_LeastSquares, IncrementalClassifier):
+class LeastSquaresClassifier(_LeastSquares, IncrementalClassifier, ScoreClassifier):
     """Least squares on one-hot targets; the class with the highest fitted value wins.
 
     Takes the options of `LinearRegression`, all but `covariance`.
     `coef_` has a row for each of `classes_`.
     """
-
-    def decision_function(self, X: Any) -> Array:
-        """Each class's fitted value; with two classes, the second's less the first's."""
-        return self._apply(self._decisions, X)
-
-    def _decisions(self, backend: Backend, X: Array) -> Array:
-        scores = self._class_scores(backend, X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         return self._solution.predict(backend, X)

@@ -1,0 +1,1 @@
+"""Ridge regression with a Gaussian kernel on a set of centres."""
