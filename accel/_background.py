@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from accel.backends import Array, Backend, computing, on_host
+from accel.backends import Array, Backend, backend_of, computing, on_host
 
 _RIM_POINTS = 6  # on each side, at most
 # A background is plain if the middle half of the rim spans less than this share of the contrast.
 _PLAIN = 0.15
+_SHADED = 0.04  # of the pixels, in squares of four with middle tones
 
 
 def as_ink(images: Array) -> Array:
@@ -22,6 +23,19 @@ def as_ink(images: Array) -> Array:
         dtype = np.dtype("float64" if backend.dtype_of(images) == "float64" else "float32")
         row_bytes = 3 * dtype.itemsize * images.shape[1] * images.shape[2]
         return backend.map_blocks(_ink_block, dtype, [images], row_bytes=row_bytes)
+
+
+def look_like_ink(images: np.ndarray) -> bool:
+    """Whether most of these host images are strokes or solid figures on a plain background.
+
+    Ink has middle tones only along its edges, where a photograph has areas of them.
+    """
+    ink = _ink_block(backend_of(images), np.dtype("float32"), images[:: 1 + len(images) // 500])
+    ink /= np.maximum(ink.max(axis=(1, 2), keepdims=True), np.finfo("float32").tiny)
+    shaded = (ink > 0.1) & (ink < 0.8)
+    shaded = shaded[:, 1:] & shaded[:, :-1]
+    shaded = shaded[:, :, 1:] & shaded[:, :, :-1]
+    return bool(np.median(shaded.sum(axis=(1, 2))) <= _SHADED * ink[0].size)
 
 
 def _rim(xp: Any, images: Array) -> Array:

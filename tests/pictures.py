@@ -46,7 +46,7 @@ def photographed(page, random, noise=5, shadow=0.5):
 
 
 def specked(page, random, count=12):
-    image = Image.fromarray(page)
+    image = Image.fromarray(page.copy())
     for y, x in random.uniform(0, page.shape, (count, 2)):
         ImageDraw.Draw(image).circle((x, y), random.uniform(0.5, 2), fill=40)
     return np.asarray(image)
@@ -80,3 +80,26 @@ def write_idx(path, values):
     content = struct.pack(f">4B{values.ndim}I", 0, 0, 8, values.ndim, *values.shape)
     content += values.tobytes()
     path.write_bytes(gzip.compress(content, 1) if path.suffix == ".gz" else content)
+
+
+def written(digits, random, side=70, gaps=(0.1, 0.5), pen=None):
+    """A row of digits as ink, each a little larger or higher than the last. `gaps` are shares of
+    the height, between their boxes; with a `pen`, they are drawn that many pixels wide."""
+    row, left = np.zeros((2 * side, 2 * side * len(digits)), "float32"), side // 2
+    for digit in digits:
+        size = int(side * random.uniform(0.9, 1.1))
+        ink = thin(digit, size, pen) if pen else enlarged(digit, size).clip(0, 1)
+        columns = np.flatnonzero(ink.max(axis=0) > 0.3)
+        top, start = int(side * random.uniform(0.4, 0.55)), max(left - columns[0], 0)
+        place = row[top : top + size, start : start + size]
+        np.maximum(place, ink, out=place)
+        left = start + columns[-1] + 1 + int(random.uniform(*gaps) * side * 5 / 7)
+    return row[:, : left + side // 2]
+
+
+def page_of(ink, random, margin=0.5):
+    """Dark ink somewhere on a page, photographed a little askew."""
+    shape = tuple(int(side + margin * max(ink.shape)) for side in ink.shape)
+    page = Image.fromarray(printed(moved(ink, shape, random), 235, 40))
+    page = page.rotate(random.uniform(-4, 4), Image.Resampling.BILINEAR, True, fillcolor=235)
+    return through_jpeg(photographed(np.asarray(page), random, 4, 0.3))

@@ -1,0 +1,269 @@
+"""Telling ink from paper, under uneven light and among specks.
+
+The paper is what a morphological closing leaves: it fills strokes narrower than its window, and
+keeps shadows and the edge of a sheet. Of dark and light, ink is the one whose removal takes the
+most edges out of the picture.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from accel.data.framing._closing import closing
+from accel.data.framing._print import erase_print
+from accel.data.framing.marks import Box, Mark, find_marks, gathered, grown, joined
+
+_WORKING_SIDE = 512
+_WORKING_HEIGHT = 40  # pixels that a character keeps, however large its page
+_MIN_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
+_MIN_EXTENT = 5  # pixels
+_THRESHOLD = 0.2  # of the ink's contrast
+FAINT = 0.2  # a contrast that shading can reach too
+
+
+class Page(NamedTuple):
+    """A picture from 0 to 1, smoothed as far as its grain needs."""
+
+    pixels: np.ndarray
+    grain: float  # the standard deviation of what noise is left
+    least: float  # the contrast that ink must have
+    span: float  # from the darkest pixel to the lightest
+
+    def edges(self, pixels: np.ndarray) -> float:
+        """The sum of the steps between neighbours that are too steep for noise or shading."""
+        least = 3 * self.grain + 1 / 255
+        steps = (np.abs(np.diff(pixels, axis=axis)) - least for axis in (0, 1))
+        return sum(float(np.maximum(step, 0).sum()) for step in steps)
+
+
+@dataclass(frozen=True, eq=False)
+class Ink:
+    """The writing on a page, or on the part of it that was looked at."""
+
+    page: Page  # turned so that the ink is dark
+    paper: np.ndarray
+    depth: np.ndarray  # how far each pixel differs from the paper
+    marks: list[Mark]  # the main one first
+    contrast: float
+    dark: bool
+    window: int
+    factor: int = 1  # pixels of the picture for each of these
+    origin: tuple[int, int] = (0, 0)  # in the picture
+
+    @cached_property
+    def character(self) -> Mark:
+        """The main mark with its loose strokes."""
+        return joined(gathered(self.marks))
+
+    def pixels(self, mark: Mark) -> np.ndarray:
+        """A mark alone, from 0 to 1."""
+        rim = 1 + mark.extent // 40  # the soft edge of a stroke lies below the threshold
+        around = grown(mark.box, rim)
+        depth = self.depth[around]
+        own = mark.within(around, depth.shape)
+        near = ndimage.maximum_filter(own, 2 * rim + 1) & (
+            own | (depth <= _THRESHOLD * self.contrast)
+        )
+        return np.minimum(depth * near / mark.contrast(self.depth), 1)
+
+    def box_in_picture(self, mark: Mark, margin: int = 0) -> Box:
+        rows, columns = (
+            slice(start + span.start * self.factor, start + span.stop * self.factor)
+            for span, start in zip(grown(mark.box, margin), self.origin, strict=True)
+        )
+        return rows, columns
+
+
+def find_ink(grey: np.ndarray) -> Ink | None:
+    """The writing on a uint8 page, or None if the page is blank."""
+    factor = math.ceil(max(grey.shape) / _WORKING_SIDE)
+    page = _page(grey, factor)
+    ink = page and _on_page(page)
+    if ink is None:
+        return None
+    ink, extent = replace(ink, factor=factor), ink.character.extent
+    # Small writing on a large page deserves a closer look, at more of its own pixels.
+    if factor > 1:
+        size = ink.marks[0].height if len(ink.marks) > 1 else extent
+        writing = joined([mark for mark in ink.marks if mark.extent > 0.3 * size])
+        close = ink.box_in_picture(writing, min(extent, 2 * size) // 2 + 4)
+        closer = math.ceil(max(grey[close].shape) / _WORKING_SIDE)
+        closer = max(1, min(closer, factor * size // _WORKING_HEIGHT))
+        if closer < factor:
+            page = _page(grey[close], closer)
+            window = ink.window * factor // closer | 1
+            ink = page and _without_shading(_ink(page, ink.dark, "edge", window))
+            if ink is None:
+                return None
+            ink = replace(ink, factor=closer, origin=(close[0].start, close[1].start))
+    main = ink.character
+    extent = main.extent * ink.factor
+    is_dot = ink.marks[0].height < 9 or _breadth(ink.marks[0]) > 0.6
+    return None if extent < _MIN_EXTENT or (is_dot and extent < max(grey.shape) / 10) else ink
+
+
+def _page(grey: np.ndarray, factor: int) -> Page | None:
+    small = np.asarray(Image.fromarray(grey).reduce(factor))
+    if max(small.shape) < _MIN_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
+        return None
+    pixels = small.astype("float32") / 255
+    if max(small.shape) >= 64 and _grain(pixels) > 0.004:
+        pixels = ndimage.gaussian_filter(pixels, 0.8, mode="nearest")
+    grain = _grain(pixels)
+    return Page(pixels, grain, max(5.5 * grain, _MIN_CONTRAST / min(factor, 2)), np.ptp(pixels))
+
+
+def _grain(pixels: np.ndarray) -> float:
+    """From second differences, which shading leaves alone, over the calmer half of the page."""
+    gap = 2 if max(pixels.shape) >= 64 else 1  # noise in a photo is wider than a pixel
+    lines = pixels if pixels.shape[1] >= pixels.shape[0] else pixels.T
+    lines = lines[:: 1 + len(lines) // 64]
+    bends = np.abs(lines[:, 2 * gap :] - 2 * lines[:, gap:-gap] + lines[:, : -2 * gap])
+    return float(np.median(bends)) / (0.6745 * math.sqrt(6))
+
+
+def _on_page(page: Page) -> Ink | None:
+    """Decide whether the ink is dark or light, and whether it may run along the border."""
+    pixels, widest = page.pixels, max(page.pixels.shape) | 1
+    left = [page.edges(closing(side, widest, "edge")) for side in (pixels, 1 - pixels)]
+    has_no_room = pixels.max() - np.median(pixels) < page.span / 5  # for light ink to show
+    dark = bool(left[0] <= left[1] or has_no_room)
+    first = _ink(page, dark, "edge")
+    if first and _is_sheet(first.character.own):
+        is_figure = (
+            first.contrast > 0.8 * page.span and first.character.own.size <= 0.6 * pixels.size
+        )
+        written = _without_shading(_ink(page, not dark, "edge"))
+        return written or (first if is_figure else None)
+    # So far, whatever runs along the border has passed for the table. In a close crop it is ink.
+    rim = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    fills_picture = np.ptp(rim) > 0.75 and not (first and first.character.extent < 0.4 * widest)
+    if fills_picture or (first and _is_cropped(first)):
+        corners = np.median(pixels[[0, 0, -1, -1], [0, -1, 0, -1]])
+        on_light = corners > pixels.min() + page.span / 2 if fills_picture else dark
+        if whole := _without_shading(_ink(page, bool(on_light), "maximum")):
+            return whole
+    # Uneven light can outweigh a faint pencil.
+    return _without_shading(first) or (None if dark else _without_shading(_ink(page, True, "edge")))
+
+
+def _is_cropped(ink: Ink) -> bool:
+    top, bottom, *_ = ink.marks[0].sides_reached(ink.depth.shape, 0.25)
+    return (top and bottom) or any(ink.character.sides_reached(ink.depth.shape, 0))
+
+
+def _ink(page: Page, dark: bool, beyond: str, window: int | None = None) -> Ink | None:
+    page = page if dark else page._replace(pixels=1 - page.pixels)
+    window = window or _tightest_window(page, beyond)
+    if window is None:
+        return None
+    paper = closing(page.pixels, window, beyond)
+    depth, level = _depth(page, paper, dark), math.inf
+    # Print may be far stronger than the writing, whose own print then shows only at a second look.
+    while page.least < depth.max() < 0.7 * level:
+        level = depth.max()
+        erase_print(depth, 0.12 * level)
+    return _strongest(Ink(page, paper, depth, [], 0, dark, window), page.least)
+
+
+def _strongest(ink: Ink, least: float) -> Ink | None:
+    """The same, with the marks of its strongest ink, if that has the `least` contrast."""
+    marks = _marks(ink.depth, _THRESHOLD * ink.depth.max())
+    contrast = marks[0].contrast(ink.depth) if marks else 0
+    if contrast < least:
+        return None
+    return replace(ink, marks=_marks(ink.depth, _THRESHOLD * contrast), contrast=contrast)
+
+
+def _without_shading(ink: Ink | None, again: bool = True) -> Ink | None:
+    if ink is None:
+        return None
+    large = [mark for mark in ink.marks[:50] if mark.extent > ink.marks[0].extent / 4]
+    shading = [mark for mark in large if not _stands_out(mark, ink)]
+    for mark in shading:
+        ink.depth[mark.box][mark.own] = 0
+    if ink.marks[0] not in shading:
+        return replace(ink, marks=[mark for mark in ink.marks if mark not in shading])
+    # Shading may have hidden weaker writing.
+    least = max(ink.contrast / 2, ink.page.least)
+    return _without_shading(_strongest(ink, least), False) if again else None
+
+
+def _stands_out(mark: Mark, ink: Ink) -> bool:
+    """Whether the page is lighter close by on every side, as it is not at a shadow or an edge."""
+    contrast, span = mark.contrast(ink.depth), ink.page.span
+    if contrast > max(0.9 * span, 3 * FAINT):  # nothing in sight is darker
+        return True
+    is_broad = mark.stroke_width > max(ink.depth.shape) / 25 + 5 or mark.width > 5 * mark.height
+    if is_broad and contrast < 0.6 * span:  # a band of shade, or of ruling
+        return False
+    reach = max(2, round(min(mark.extent / 16, mark.stroke_width / 3)))
+    around = grown(mark.box, 2 * reach)
+    pixels, paper = ink.page.pixels[around], ink.paper[around]
+    own = mark.within(around, pixels.shape)
+    below = (paper - pixels) * own
+    core = below > 0.5 * ndimage.maximum_filter(below, 4 * reach + 1)
+    within, beyond = (ndimage.maximum_filter(core, 2 * r + 1) for r in (reach - 1, reach))
+    darkest = ndimage.minimum_filter(np.where(core, pixels, 1), 4 * reach + 1)
+    rise = (pixels - darkest)[beyond & ~within]
+    return not rise.size or np.percentile(rise, 25) > 0.3 * np.percentile(below[own], 85)
+
+
+def _marks(depth: np.ndarray, threshold: float) -> list[Mark]:
+    """The largest first. One that runs off the page is more likely the page's edge."""
+
+    def size(mark: Mark) -> float:
+        return mark.mass * mark.height * (0.02 if any(mark.sides_reached(depth.shape, 0)) else 1)
+
+    return sorted(find_marks(depth, depth > threshold), key=size, reverse=True)
+
+
+def _depth(page: Page, paper: np.ndarray, dark: bool) -> np.ndarray:
+    """How far each pixel lies below the paper; 0 where that could be noise."""
+    depth = paper - page.pixels
+    if page.grain > 0.002:  # a closing rides on top of the noise
+        depth -= np.median(depth[::3, ::3])
+    if depth.max() < max(7 * page.grain, page.least):
+        return np.zeros_like(depth)
+    depth[depth < max(4 * page.grain, page.least / 2)] = 0
+    if np.ptp(paper) > 0.2:  # JPEG leaves ripples beside the edge of a sheet
+        depth[depth < 0.25 * ndimage.morphological_gradient(paper, 17)] = 0
+    if dark:  # a shadow dims ink and paper alike
+        depth *= paper.max() / np.maximum(paper, 0.3 * paper.max())
+    return depth
+
+
+def _breadth(mark: Mark) -> float:
+    """The widest place in a mark, as a share of its extent."""
+    return float(2 * ndimage.distance_transform_edt(np.pad(mark.own, 1)).max() - 1) / mark.extent
+
+
+def _tightest_window(page: Page, beyond: str) -> int | None:
+    """A window just wide enough for the strokes, so that shadows stay paper."""
+    window, everything = max(page.pixels.shape) | 1, page.edges(page.pixels)
+    most = everything - page.edges(closing(page.pixels, window, beyond))
+    if most <= 0.002 * everything or most < 1e-4:
+        return None
+    chosen = window
+    while window >= 15:
+        if everything - page.edges(closing(page.pixels, window // 2 | 1, beyond)) < 0.95 * most:
+            break
+        chosen, window = window, window // 2 | 1  # one step to spare, for where strokes meet
+    return chosen
+
+
+def _is_sheet(solid: np.ndarray) -> bool:
+    """Whether the supposed ink is a solid quadrilateral: a sheet of paper on a table."""
+    rows, columns = np.nonzero(solid)
+    down, up = rows + columns, rows - columns
+    corners = [down.argmin(), up.argmin(), down.argmax(), up.argmax()]
+    outline = Image.new("1", solid.shape[::-1])
+    ImageDraw.Draw(outline).polygon([(int(columns[k]), int(rows[k])) for k in corners], 1)
+    inside = np.asarray(outline)
+    shared = np.count_nonzero(solid & inside)
+    return bool(shared > max(0.3 * max(solid.shape) ** 2, 0.95 * len(rows), 0.85 * inside.sum()))
