@@ -22,7 +22,7 @@ class DivergenceError(InputError):
 
 
 class ConvergenceWarning(UserWarning):
-    """An iterative fit reached `max_iter` before its stopping rule was met."""
+    """An iterative fit ended before its stopping rule was met, or its loss has no minimum."""
 
 
 class AccuracyWarning(UserWarning):

@@ -28,7 +28,12 @@ _POOL = 4000  # the shuffles of a group hold this many of its shares of a draw, 
 
 
 class Summary(NamedTuple):
-    """The mean, the extremes and the quartiles of a measure over many draws."""
+    """The distribution of a measure over many draws, a named tuple.
+
+    Attributes
+    ----------
+    mean, minimum, lower_quartile, median, upper_quartile, maximum : float
+    """
 
     mean: float
     minimum: float
@@ -43,7 +48,15 @@ class Summary(NamedTuple):
 
 
 class Subsampling(NamedTuple):
-    """Accuracy and certainty over `draws` sets of `size` rows. Certainty needs probabilities."""
+    """The result of `subsample`, a named tuple.
+
+    Attributes
+    ----------
+    accuracy : `Summary`
+    certainty : `Summary` or None
+        None without probabilities.
+    draws, size : int
+    """
 
     accuracy: Summary
     certainty: Summary | None
@@ -52,9 +65,26 @@ class Subsampling(NamedTuple):
 
 
 def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray:
-    """Counts, with a row for each true class and a column for each predicted one.
+    """Count the samples of each true and predicted class.
 
-    `labels` lists the classes in order; by default they are all that occur, sorted.
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_samples,)
+        Labels, as numbers or text, of at most 20,000 classes.
+    labels : array of shape (n_classes,), default=None
+        The classes in order, such as a model's `classes_`. None takes all that occur, sorted.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        Rows are true classes, and columns predicted ones.
+
+    Examples
+    --------
+    >>> from accel.evaluation import confusion_matrix
+    >>> confusion_matrix([0, 0, 1, 1], [0, 1, 1, 1])
+    array([[1, 1],
+           [0, 2]])
     """
     actual, predicted = _pair(y_true, y_pred)
     labels = _vector(
@@ -68,16 +98,48 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
 
 
 def accuracy(y_true: Any, y_pred: Any) -> float:
-    """The share of predictions that are right."""
+    """Compute the share of predictions that are right.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_samples,)
+        Labels, as numbers or text.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from accel.evaluation import accuracy
+    >>> accuracy([0, 0, 1, 1], [0, 1, 1, 1])
+    0.75
+    """
     actual, predicted = _pair(y_true, y_pred)
     return float(np.mean(actual == predicted))
 
 
 def true_class_probability(y_true: Any, probabilities: Any, labels: Any = None) -> np.ndarray:
-    """The probability that each row gives to its true class.
+    """Pick the probability that each row gives to its true class.
 
-    `labels` names the columns, as a model's `classes_` does. By default they are the sorted classes
-    of `y_true` or, if some of those are absent, the numbers from 0.
+    Parameters
+    ----------
+    y_true : array of shape (n_samples,)
+    probabilities : array of shape (n_samples, n_classes)
+        As `predict_proba` returns them.
+    labels : array of shape (n_classes,), default=None
+        The class of each column, such as a model's `classes_`. None takes the sorted classes of
+        `y_true` or, if some are absent, the numbers from 0.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+
+    Examples
+    --------
+    >>> from accel.evaluation import true_class_probability
+    >>> true_class_probability(["a", "b"], [[0.9, 0.1], [0.4, 0.6]])
+    array([0.9, 0.6])
     """
     actual, table = _vector("y_true", y_true), np.asarray(to_numpy(probabilities), "float64")
     if table.ndim != 2 or len(table) != len(actual):
@@ -98,15 +160,46 @@ def true_class_probability(y_true: Any, probabilities: Any, labels: Any = None) 
 
 
 def certainty(y_true: Any, probabilities: Any, labels: Any = None) -> float:
-    """The mean probability given to the true class. See `true_class_probability`."""
+    """Compute the mean probability given to the true class.
+
+    Parameters
+    ----------
+    y_true, probabilities, labels
+        As for `true_class_probability`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from accel.evaluation import certainty
+    >>> certainty(["a", "b"], [[0.9, 0.1], [0.4, 0.6]])
+    0.75
+    """
     return float(true_class_probability(y_true, probabilities, labels).mean())
 
 
 def information_gain(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray:
-    """Kononenko's gain for each of K classes: `log_K P(c | predicted c) - log_K P(c)`.
+    """Compute Kononenko's gain for each of K classes: `log_K P(c | predicted c) - log_K P(c)`.
 
     With classes of equal size, 1 is perfect and 0 is chance. A class that is predicted n times and
     never rightly gets `-log_K(n + 1)`, so one that is never predicted gets 0.
+
+    Parameters
+    ----------
+    y_true, y_pred, labels
+        As for `confusion_matrix`.
+
+    Returns
+    -------
+    ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> from accel.evaluation import information_gain
+    >>> information_gain([0, 0, 1, 1], [0, 1, 1, 1]).round(2)
+    array([1.  , 0.42])
     """
     counts = confusion_matrix(y_true, y_pred, labels)
     hits, predicted, actual = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
@@ -126,7 +219,29 @@ def subsample(
     size: int = 1000,
     random_state: Any = None,
 ) -> Subsampling:
-    """How accuracy and certainty vary over random test sets, each drawn without replacement."""
+    """Measure how accuracy and certainty vary over random test sets.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_samples,)
+    probabilities : array of shape (n_samples, n_classes), default=None
+        Needed for certainty.
+    labels
+        As for `true_class_probability`.
+    draws, size, random_state
+        As for `subsample_means`.
+
+    Returns
+    -------
+    `Subsampling`
+
+    Examples
+    --------
+    >>> from accel.evaluation import subsample
+    >>> actual, predicted = np.zeros(100, int), np.repeat([0, 1], [90, 10])
+    >>> subsample(actual, predicted, draws=1000, size=20, random_state=0).accuracy.median
+    0.9
+    """
     actual, predicted = _pair(y_true, y_pred)
     scores = [actual == predicted]
     if probabilities is not None:
@@ -139,12 +254,32 @@ def subsample(
 def subsample_means(
     scores: Any, *, draws: int = 100_000, size: int = 1000, random_state: Any = None
 ) -> np.ndarray:
-    """For scores `(measures, rows)`, each measure's mean over each draw: `(measures, draws)`.
+    """Average scores over random sets of rows, each drawn without replacement.
 
-    Every draw is a uniformly random set of `size` different rows, the same for all measures. The
-    rows are dealt into groups; a draw settles how many come from each, and takes that many
-    neighbours from a random place in one of the group's many shuffles. Running sums then make its
-    cost independent of `size`.
+    Parameters
+    ----------
+    scores : array of shape (n_measures, n_samples)
+    draws : int, default=100_000
+        The number of sets, at most 10,000,000.
+    size : int, default=1000
+        The rows in each. All measures use the same sets.
+    random_state : int or numpy.random.Generator, default=None
+
+    Returns
+    -------
+    ndarray of shape (n_measures, draws)
+
+    Notes
+    -----
+    Each set is uniformly random, but the sets are not wholly independent. The rows are dealt into
+    groups; a draw settles how many come from each, and takes that many neighbours from a random
+    place in one of the group's many shuffles. Running sums make its cost independent of `size`.
+
+    Examples
+    --------
+    >>> from accel.evaluation import subsample_means
+    >>> subsample_means([np.arange(100)], draws=500, size=10, random_state=0).shape
+    (1, 500)
     """
     scores = np.asarray(to_numpy(scores), "float64")
     if scores.ndim != 2 or not np.isfinite(scores).all():

@@ -121,10 +121,25 @@ class computing:
 
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
-    """Move `x` to the selected backend's device, where accel will compute on it and leave results.
+    """Move data to the selected backend's device, where accel will compute and leave results.
 
-    JAX gives 32-bit types unless the caller has turned x64 on. A value that the new type cannot
-    hold is refused.
+    Parameters
+    ----------
+    x : array-like
+    dtype : dtype, default=None
+        None keeps the type, but JAX gives 32-bit types unless x64 is on. A value that the new type
+        cannot hold is refused.
+
+    Returns
+    -------
+    array
+        Of the selected backend, with the shape of `x`.
+
+    Examples
+    --------
+    >>> import accel
+    >>> accel.asarray([1, 2], "float32")
+    array([1., 2.], dtype=float32)
     """
     backend, home = selected(), _home(x)
     if home is not None and not backend._shares_device(home):
@@ -153,7 +168,23 @@ def _refuse_overflow(x: np.ndarray, offered: np.dtype, wanted: np.dtype) -> None
 
 
 def to_numpy(x: Any) -> np.ndarray:
-    """Bring `x` to the host as a NumPy array. It may share memory with `x`, and be read-only."""
+    """Bring an array of any backend to the host. A Dask array is computed.
+
+    Parameters
+    ----------
+    x : array-like
+
+    Returns
+    -------
+    ndarray
+        It may share memory with `x`, and be read-only.
+
+    Examples
+    --------
+    >>> import accel
+    >>> accel.to_numpy(accel.asarray([1.0, 2.0]))
+    array([1., 2.])
+    """
     x = x.compute() if is_dask(x) else x  # its blocks may be on a device
     home = _home(x)
     return np.asarray(x) if home is None else home.to_numpy(x)

@@ -30,10 +30,28 @@ def selected() -> Backend:
 
 @contextmanager
 def use_backend(name: str, device: str | None = None) -> Iterator[Backend]:
-    """Compute host data on this backend, in this thread or task, whatever the environment says.
+    """Select the backend that computes host data, within a `with` block.
 
-    `name` is "numpy", "cupy", "jax", "torch" or "auto". `device` is "cpu", "cuda" or "cuda:N"; by
-    default the backend's GPU, if it has one. Raises `BackendError` if that cannot run.
+    It overrides `ACCEL_BACKEND` and `ACCEL_DEVICE` in this thread or task only.
+
+    Parameters
+    ----------
+    name : {"numpy", "cupy", "jax", "torch", "auto"}
+        "auto" is CuPy if it runs, else JAX or PyTorch on CUDA, else NumPy.
+    device : {"cpu", "cuda", "cuda:N"}, default=None
+        None takes the backend's GPU, if it has one.
+
+    Raises
+    ------
+    BackendError
+        If that backend or device cannot run.
+
+    Examples
+    --------
+    >>> import accel
+    >>> with accel.use_backend("numpy"):
+    ...     accel.features.hu_moments(np.ones((5, 8, 8))).shape
+    (5, 7)
     """
     backend = _open(name, device)
     token = _override.set(backend)

@@ -1,4 +1,12 @@
-"""Image features over whole batches. Images are `(..., height, width)`."""
+"""Image features over whole batches.
+
+`images` is an array `(..., height, width)` of booleans, integers or floats, on any backend. Leading
+axes are the batch, and come back in the result. It may also be a Dask array, or a list of images of
+different sizes.
+
+`out` is a C-contiguous NumPy or CuPy array, memory-mapped or not, of exactly the result's shape and
+type.
+"""
 
 from typing import TYPE_CHECKING
 

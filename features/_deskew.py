@@ -14,8 +14,26 @@ from accel.features.kernels.deskew import FLAT, DeskewSpec, deskew_kernel
 def deskew(images: Any, *, out: Array | None = None) -> Array:
     """Shear each image upright by its second moments, and move its centroid to the centre.
 
-    Ink is bright on a background of zero. Sampling is bilinear, with zeros outside the image.
-    Returns the same shape and range: float64 for float64 images, else float32.
+    Sampling is bilinear, with zeros outside the image.
+
+    Parameters
+    ----------
+    images : array of shape (..., height, width)
+        Bright ink on a background of zero.
+    out : array, default=None
+
+    Returns
+    -------
+    array of shape (..., height, width)
+        In the range of the input: float64 for float64 images, else float32.
+
+    Examples
+    --------
+    >>> from accel.features import deskew
+    >>> deskew(np.eye(3)).round(2)
+    array([[0., 1., 0.],
+           [0., 1., 0.],
+           [0., 1., 0.]])
     """
     with batch_of(images, out) as batch:
         spec = DeskewSpec(batch.float_type)

@@ -24,15 +24,37 @@ def direction_histograms(
     deskew: bool = True,
     out: Array | None = None,
 ) -> Array:
-    """How much edge runs in each direction near each point of a grid.
+    """Measure how much edge runs in each direction near each point of a grid.
 
-    Each image is deskewed (unless `deskew=False`). Its Sobel gradients vote, by their length, for
-    the two nearest of `directions` signed directions. Votes are pooled by Gaussians of `sigma`
-    pixels (by default in proportion to the grid's spacing) about the centres of the grid's cells.
-    The result is their square roots, scaled to unit length.
+    Sobel gradients vote, by their length, for the two nearest signed directions. Gaussians about
+    the centres of the grid's cells pool the votes. The result is their square roots, at unit
+    length.
 
-    Returns `(..., grid rows * grid columns * directions)`, directions fastest; direction 0 is
-    brightness rising along a row, and they turn toward rising down a column.
+    Parameters
+    ----------
+    images : array of shape (..., height, width)
+        Bright ink on a background of zero.
+    directions : int, default=12
+        From 2 to 360. Direction 0 is brightness rising along a row, and they turn towards rising
+        down a column.
+    grid : (int, int), default=(6, 6)
+        Its rows and columns.
+    sigma : float, default=None
+        The Gaussians' width in pixels. None means 0.47 of the grid's spacing.
+    deskew : bool, default=True
+        Deskew each image first.
+    out : array, default=None
+
+    Returns
+    -------
+    array of shape (..., grid[0] * grid[1] * directions)
+        Directions run fastest. float64 for float64 images, else float32.
+
+    Examples
+    --------
+    >>> from accel.features import direction_histograms
+    >>> direction_histograms(np.random.default_rng(0).random((10, 28, 28))).shape
+    (10, 432)
     """
     directions, grid = bounded_integer("directions", directions, 2, 360), integer_pair("grid", grid)
     if sigma is not None and not (isinstance(sigma, numbers.Real) and 0 < sigma < math.inf):

@@ -28,15 +28,37 @@ def hog(
     channel_axis: int | None = None,
     out: Array | None = None,
 ) -> Array:
-    """The HOG descriptor of each image, as `skimage.feature.hog` defines it.
+    """Compute histograms of oriented gradients, equal to `skimage.feature.hog`'s within 1e-5.
 
-    `images` is `(..., height, width)`; for colour, `channel_axis` names one more axis of that whole
-    array, and each pixel takes its gradient from the channel where it is strongest.
-    `block_norm` is "L1", "L1-sqrt", "L2" or "L2-Hys".
+    Parameters
+    ----------
+    images : array of shape (..., height, width)
+    orientations : int, default=9
+        The number of bins, at most 360.
+    pixels_per_cell : (int, int), default=(8, 8)
+    cells_per_block : (int, int), default=(3, 3)
+    block_norm : {"L1", "L1-sqrt", "L2", "L2-Hys"}, default="L2-Hys"
+    transform_sqrt : bool, default=False
+        Take the square root of each pixel first.
+    feature_vector : bool, default=True
+        Flatten each image's result.
+    channel_axis : int, default=None
+        For colour, one more axis of the whole array: -1 for `(count, height, width, 3)`, 1 for
+        `(count, 3, height, width)`. Each pixel takes the gradient of its strongest channel.
+    out : array, default=None
 
-    Returns `(..., features)`, or with `feature_vector=False`
-    `(..., block rows, block columns, *cells_per_block, orientations)`: float64 for float64 images,
-    else float32. `out` is an array to write that into.
+    Returns
+    -------
+    array of shape (..., n_features)
+        With `feature_vector=False`, `(..., block_rows, block_columns, *cells_per_block,
+        orientations)`. float64 for float64 images, else float32.
+
+    Examples
+    --------
+    >>> from accel.features import hog
+    >>> images = np.random.default_rng(0).random((10, 28, 28))
+    >>> hog(images, pixels_per_cell=(4, 4), cells_per_block=(2, 2)).shape
+    (10, 1296)
     """
     if block_norm not in NORMS:
         raise InputError(f"block_norm is {block_norm!r}; need one of {', '.join(NORMS)}")

@@ -15,33 +15,98 @@ MAX_ORDER = 32
 
 @lazy_on_dask
 def raw_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
-    """`M[..., p, q]`, the sum of `row**p * column**q * pixel`, for p, q <= `order`; float64."""
+    """Compute `M[..., p, q]`, the sum of `row**p * column**q * pixel`.
+
+    Parameters
+    ----------
+    images : array of shape (..., height, width)
+    order : int, default=3
+        The highest power, at most 32.
+    out : array, default=None
+
+    Returns
+    -------
+    float64 array of shape (..., order + 1, order + 1)
+
+    Examples
+    --------
+    >>> from accel.features import raw_moments
+    >>> raw_moments(np.ones((2, 3)), order=1)
+    array([[6., 6.],
+           [3., 3.]])
+    """
     return _moments("raw", images, order, out)
 
 
 @lazy_on_dask
 def central_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
-    """Moments about each image's own centroid: `(..., order + 1, order + 1)`, float64.
+    """Compute moments about each image's own centroid.
 
-    Entries with `p + q > order` are zero, and so is all of a blank image.
+    Parameters
+    ----------
+    images, order, out
+        As for `raw_moments`.
+
+    Returns
+    -------
+    float64 array of shape (..., order + 1, order + 1)
+        Entries with `p + q > order` are zero, and so is all of a blank image.
+
+    Examples
+    --------
+    >>> from accel.features import central_moments
+    >>> central_moments(np.ones((2, 3)), order=2)
+    array([[6. , 0. , 4. ],
+           [0. , 0. , 0. ],
+           [1.5, 0. , 0. ]])
     """
     return _moments("central", images, order, out)
 
 
 @lazy_on_dask
 def normalized_moments(images: Any, order: int = 3, *, out: Array | None = None) -> Array:
-    """Central moments over `mass ** ((p + q) / 2 + 1)`, which no change of scale alters.
+    """Compute central moments over `mass ** ((p + q) / 2 + 1)`, which are invariant to scale.
 
-    Entries with `p + q < 2` or `p + q > order` are zero, and so is all of a blank image.
+    Parameters
+    ----------
+    images, order, out
+        As for `raw_moments`.
+
+    Returns
+    -------
+    float64 array of shape (..., order + 1, order + 1)
+        Entries with `p + q < 2` or `p + q > order` are zero, and so is all of a blank image.
+
+    Examples
+    --------
+    >>> from accel.features import normalized_moments
+    >>> normalized_moments(np.ones((2, 2)))[2]
+    array([0.0625, 0.    , 0.    , 0.    ])
     """
     return _moments("normalized", images, order, out)
 
 
 @lazy_on_dask
 def hu_moments(images: Any, *, out: Array | None = None) -> Array:
-    """Hu's seven invariants to position, scale and rotation: `(..., 7)`, float64.
+    """Compute Hu's seven invariants to position, scale and rotation.
 
-    The seventh changes sign under reflection; it has scikit-image's sign, the opposite of OpenCV's.
+    Parameters
+    ----------
+    images, out
+        As for `raw_moments`.
+
+    Returns
+    -------
+    float64 array of shape (..., 7)
+        The seventh changes sign under reflection. It has scikit-image's sign, the opposite of
+        OpenCV's.
+
+    Examples
+    --------
+    >>> from accel.features import hu_moments
+    >>> image = np.random.default_rng(0).random((8, 8))
+    >>> np.allclose(hu_moments(image), hu_moments(np.rot90(image)))
+    True
     """
     return _moments("hu", images, 3, out)
 

@@ -15,7 +15,13 @@ from accel.features.kernels.shape import INK_SHARE, ShapeOptions, ShapeSpec, sha
 
 
 class Shape(NamedTuple):
-    """One value for each image."""
+    """The result of `shape_features`, a named tuple.
+
+    Attributes
+    ----------
+    arc_length : float64 array of shape (...)
+    enclosed_area, contour_count : integer array of shape (...)
+    """
 
     arc_length: Array
     enclosed_area: Array
@@ -24,9 +30,27 @@ class Shape(NamedTuple):
 
 @lazy_on_dask
 def shape_features(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Shape:
-    """`arc_length`, `enclosed_area` and `contour_count` from one pass.
+    """Compute `arc_length`, `enclosed_area` and `contour_count` in one pass.
 
-    Ink is `pixel > threshold`; None means 8% of each image's brightest pixel.
+    Parameters
+    ----------
+    images : array of shape (..., height, width)
+        Bright ink on a background of zero.
+    threshold : float, default=None
+        Ink is `pixel > threshold`. None means 8% of each image's brightest pixel.
+    min_size : int, default=2
+        The fewest pixels in a stroke or a hole that is counted.
+
+    Returns
+    -------
+    `Shape`
+
+    Examples
+    --------
+    >>> from accel.features import shape_features
+    >>> ring = np.pad(np.zeros((2, 2)), 1, constant_values=1)
+    >>> shape_features([ring])
+    Shape(arc_length=array([12.]), enclosed_area=array([4]), contour_count=array([2]))
     """
     if threshold is not None and not (
         isinstance(threshold, numbers.Real) and math.isfinite(threshold)
@@ -51,17 +75,67 @@ def shape_features(images: Any, *, threshold: float | None = None, min_size: int
 
 
 def arc_length(images: Any, *, threshold: float | None = None) -> Array:
-    """The length of each image's longest outer contour, through the centres of its pixels."""
+    """Measure each image's longest outer contour, through the centres of its pixels.
+
+    Parameters
+    ----------
+    images, threshold
+        As for `shape_features`.
+
+    Returns
+    -------
+    float64 array of shape (...)
+
+    Examples
+    --------
+    >>> from accel.features import arc_length
+    >>> arc_length(np.ones((1, 3, 3)))
+    array([8.])
+    """
     return shape_features(images, threshold=threshold).arc_length
 
 
 def enclosed_area(images: Any, *, threshold: float | None = None) -> Array:
-    """The number of background pixels that ink encloses."""
+    """Count the background pixels that ink encloses.
+
+    Parameters
+    ----------
+    images, threshold
+        As for `shape_features`.
+
+    Returns
+    -------
+    integer array of shape (...)
+
+    Examples
+    --------
+    >>> from accel.features import enclosed_area
+    >>> ring = np.pad(np.zeros((2, 2)), 1, constant_values=1)
+    >>> enclosed_area([ring])
+    array([4])
+    """
     return shape_features(images, threshold=threshold).enclosed_area
 
 
 def contour_count(images: Any, *, threshold: float | None = None, min_size: int = 2) -> Array:
-    """Strokes (8-connected) plus holes (4-connected), each of at least `min_size` pixels."""
+    """Count the strokes (8-connected) plus the holes (4-connected).
+
+    Parameters
+    ----------
+    images, threshold, min_size
+        As for `shape_features`.
+
+    Returns
+    -------
+    integer array of shape (...)
+
+    Examples
+    --------
+    >>> from accel.features import contour_count
+    >>> ring = np.pad(np.zeros((2, 2)), 1, constant_values=1)
+    >>> contour_count([ring])
+    array([2])
+    """
     return shape_features(images, threshold=threshold, min_size=min_size).contour_count
 
 

@@ -31,7 +31,19 @@ class _ImageTransformer(Transformer):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
-        """Check the images and the options."""
+        """Check the options, and learn the shape of the images.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, height, width) or (n_samples, n_pixels)
+            A stack of images, or one flattened image in each row.
+        y : default=None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         names = column_labels(X)
         with computing(X=X) as backend:
             X = X if is_dask(X) else _pixels(backend, X)
@@ -103,7 +115,30 @@ def _flat(features: Array) -> Array:
 
 
 class HOG(_ImageTransformer):
-    """`hog` as a transformer. `channel_axis` counts within one image."""
+    """`hog` as a scikit-learn transformer.
+
+    Parameters
+    ----------
+    orientations, pixels_per_cell, cells_per_block, block_norm, transform_sqrt
+        As for `hog`.
+    channel_axis : int, default=None
+        The axis of colour, counted within one image.
+    image_shape : tuple of int, default=None
+        The shape into which flattened rows are folded; one side may be -1. Stacks and square
+        images need none.
+
+    Attributes
+    ----------
+    image_shape_ : tuple of int
+    n_features_out_ : int
+
+    Examples
+    --------
+    >>> from accel.features import HOG
+    >>> rows = np.random.default_rng(0).random((10, 784))
+    >>> HOG(9, (7, 7), (2, 2)).fit_transform(rows).shape
+    (10, 324)
+    """
 
     def __init__(
         self,
@@ -132,7 +167,27 @@ class HOG(_ImageTransformer):
 
 
 class Moments(_ImageTransformer):
-    """Moments as a transformer. `kind` is "hu", "raw", "central" or "normalized"."""
+    """Image moments as a scikit-learn transformer.
+
+    Parameters
+    ----------
+    kind : {"hu", "raw", "central", "normalized"}, default="hu"
+    order
+        As for `raw_moments`. "hu" ignores it.
+    image_shape
+        As for `HOG`.
+
+    Attributes
+    ----------
+    image_shape_, n_features_out_
+        As for `HOG`.
+
+    Examples
+    --------
+    >>> from accel.features import Moments
+    >>> Moments("central", order=2).fit_transform(np.ones((10, 8, 8))).shape
+    (10, 9)
+    """
 
     def __init__(
         self, kind: str = "hu", order: int = 3, *, image_shape: tuple[int, ...] | None = None
@@ -149,7 +204,26 @@ class Moments(_ImageTransformer):
 
 
 class ShapeFeatures(_ImageTransformer):
-    """`shape_features` as a transformer: arc length, enclosed area and contour count."""
+    """`shape_features` as a scikit-learn transformer, with a column for each of the three.
+
+    Parameters
+    ----------
+    threshold, min_size
+        As for `shape_features`.
+    image_shape
+        As for `HOG`.
+
+    Attributes
+    ----------
+    image_shape_, n_features_out_
+        As for `HOG`.
+
+    Examples
+    --------
+    >>> from accel.features import ShapeFeatures
+    >>> ShapeFeatures().fit_transform(np.ones((1, 3, 3)))
+    array([[8., 0., 1.]])
+    """
 
     def __init__(
         self,

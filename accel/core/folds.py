@@ -16,10 +16,29 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
 def fold_numbers(rows: int, cv: int = 5, first_row: int = 0) -> np.ndarray:
-    """The fold of each of so many rows, under `cv` folds.
+    """Give each row's fold, as cross-validation with an integer `cv` assigns it.
 
     Each run of `cv` rows gives one to every fold, starting from a fold that looks random. So rows
     that are sorted, or that repeat with some period, are still spread evenly.
+
+    Parameters
+    ----------
+    rows : int
+        The number of rows.
+    cv : int, default=5
+        The number of folds, from 2 to 100.
+    first_row : int, default=0
+        The index of the first row, for a piece of a longer table.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+
+    Examples
+    --------
+    >>> from accel.models import fold_numbers
+    >>> np.bincount(fold_numbers(100, cv=4))
+    array([25, 25, 25, 25])
     """
     cv = options.integer("cv", cv, 2, MAX_FOLDS)
     runs = np.arange(first_row // cv, -(-(first_row + rows) // cv), dtype="uint64") * _MIXER

@@ -29,9 +29,23 @@ Merge = Callable[[Any, Any], Any]
 class Stream:
     """Rows that come in pieces, to pass to `fit` in place of `X` and `y`.
 
-    `pieces()` returns an iterator of `(X, y)` or `(X, y, sample_weight)`. A fit may call it
-    several times, and must get the same rows each time. With `client`, a `distributed.Client`,
-    the pieces are read here and computed on its workers.
+    Parameters
+    ----------
+    pieces : callable
+        `pieces()` returns an iterable of `(X, y)` or `(X, y, sample_weight)`. A fit may call it
+        several times, and must get the same rows each time.
+    client : distributed.Client, default=None
+        If given, the pieces are read here and computed on its workers.
+
+    Examples
+    --------
+    >>> from accel.models import LinearRegression, Stream
+    >>> def pieces():
+    ...     for start in (0, 10, 20):
+    ...         X = np.arange(start, start + 10.0)[:, None]
+    ...         yield X, 3 * X[:, 0] + 1
+    >>> LinearRegression().fit(Stream(pieces)).coef_
+    array([3.])
     """
 
     pieces: Callable[[], Iterable[Piece]]

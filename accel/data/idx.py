@@ -62,7 +62,26 @@ def upright(path: str | os.PathLike[str], values: np.ndarray) -> np.ndarray:
 
 
 def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
-    """Read an IDX file, gzipped or not. EMNIST's images are turned upright."""
+    """Read an IDX file, gzipped or not.
+
+    Parameters
+    ----------
+    path : str or path
+        A file whose name starts with `emnist` holds its images transposed. They are read upright.
+
+    Returns
+    -------
+    ndarray
+        With the shape and type that the header gives.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from accel.data import read_idx
+    >>> _ = Path("labels-idx1-ubyte").write_bytes(bytes([0, 0, 8, 1, 0, 0, 0, 3, 7, 2, 1]))
+    >>> read_idx("labels-idx1-ubyte")
+    array([7, 2, 1], dtype=uint8)
+    """
     with open_idx(path) as (file, shape, dtype):
         needed = math.prod(shape) * dtype.itemsize
         # Memory follows what the file holds, and not what its header claims.

@@ -16,7 +16,13 @@ _SHIPPED = Path(__file__).parent / "digits"
 
 
 class Dataset(NamedTuple):
-    """Images of shape (count, height, width), and one label for each."""
+    """Labelled images for training and testing, a named tuple.
+
+    Attributes
+    ----------
+    train_images, test_images : ndarray of shape (n_images, height, width)
+    train_labels, test_labels : ndarray of shape (n_images,)
+    """
 
     train_images: np.ndarray
     train_labels: np.ndarray
@@ -25,10 +31,23 @@ class Dataset(NamedTuple):
 
 
 def load_mnist(directory: str | os.PathLike[str] | None = None) -> Dataset:
-    """The 60,000 training and 10,000 test digits that ship with accel.
+    """Load the 60,000 training and 10,000 test digits that ship with accel.
 
-    With `directory`, read the four IDX files there instead, gzipped or not, under their usual
-    names: `train-images-idx3-ubyte`, `t10k-labels-idx1-ubyte`, `emnist-digits-test-images-...`.
+    Parameters
+    ----------
+    directory : str or path, default=None
+        Read the four IDX files there instead, gzipped or not, under their usual names, such as
+        `train-images-idx3-ubyte`, `t10k-labels-idx1-ubyte` or `emnist-digits-test-images-...`.
+
+    Returns
+    -------
+    `Dataset`
+
+    Examples
+    --------
+    >>> import accel
+    >>> accel.load_mnist().test_images.shape
+    (10000, 28, 28)
     """
     folder = _SHIPPED if directory is None else Path(directory)
     train, train_size = _checked_files(folder, "train")

@@ -59,7 +59,19 @@ class Estimator(Fitted, RequestsMetadata):
     # Fitting.
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to `X` of shape `(samples, features)`."""
+        """Fit the model, replacing any earlier fit.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features), or Stream
+        y : array of shape (n_samples,) or (n_samples, n_targets), default=None
+            Targets or labels. None for a transformer, or if `X` is a `Stream`.
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
         return self._train(type(self)._fit, X, y, sample_weight)
 
     def _train(

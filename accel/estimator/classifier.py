@@ -34,7 +34,17 @@ class Classifier(Estimator):
             )
 
     def predict(self, X: Any) -> Array:
-        """The class of each row. Text labels, and those beyond 32 bits, come back as NumPy."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            Text labels, and those beyond 32 bits, are NumPy arrays on every backend.
+        """
         self._require_fit()
         if len(pieces := self._pieces(X)) > 1:
             labels = np.empty(X.shape[0], self.classes_.dtype)
@@ -67,7 +77,18 @@ class Classifier(Estimator):
         return backend.take_rows(backend.asarray(self.classes_), best)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified correctly."""
+        """Compute the accuracy: the share of rows that are classified correctly.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
         return share_correct(self.predict(X), y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
@@ -82,9 +103,19 @@ class IncrementalClassifier(Incremental, Classifier):
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Add rows: the result is that of one `fit` on all the rows so far.
+        """Add rows. The result is that of one `fit` on all the rows so far.
 
-        Unless the first call holds every class, it must name them all in `classes`.
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+        y : array of shape (n_samples,), default=None
+        classes : array of shape (n_classes,), default=None
+            Every class. The first call needs it, unless its `y` holds them all.
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
         """
         if not self.__sklearn_is_fitted__():
             return self._resume(X, y, sample_weight, classes)
@@ -101,15 +132,43 @@ class LogitClassifier(Classifier):
         raise NotImplementedError
 
     def decision_function(self, X: Any) -> Array:
-        """Each class's logit; with two classes, the log odds of the second."""
+        """Compute each class's logit.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            With two classes, `(n_samples,)`: the log odds of the second.
+        """
         return self._apply(self._decisions, X)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, for each row."""
+        """Compute the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+        """
         return self._apply(self._softmax, X, "probability")
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        """Compute the logarithm of `predict_proba`, finite even where that rounds to zero.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+        """
         return self._apply(self._softmax, X, "log")
 
     def _decisions(self, backend: Backend, X: Array) -> Array:

@@ -28,7 +28,17 @@ class Incremental(Estimator):
         return self._solve(rows, statistics) | {"_statistics": statistics}
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows: the result is that of one `fit` on all the rows so far."""
+        """Add rows. The result is that of one `fit` on all the rows so far.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        self
+        """
         return self._resume(X, y, sample_weight)
 
     def _resume(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:

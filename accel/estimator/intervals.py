@@ -39,9 +39,26 @@ class IntervalRegressor(Regressor):
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", sample_weight: Any = None
     ) -> tuple[Array, Array]:
-        """`(lower, upper)` for a new observation at each row, or with `kind="mean"` for the curve.
+        """Compute an interval about each prediction.
 
-        `sample_weight` is that of the new observations; by default 1.
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+        level : float, default=0.95
+            The coverage, between 0 and 1.
+        kind : {"prediction", "mean"}, default="prediction"
+            An interval for a new observation, or for the fitted curve.
+        sample_weight : float or array of shape (n_samples,), default=None
+            The weights of the new observations. None means 1.
+
+        Returns
+        -------
+        lower, upper : arrays shaped like the result of `predict`
+
+        Raises
+        ------
+        InputError
+            If the fit has no intervals. The message gives the reason.
         """
         self._require_fit()
         new = options.choice("kind", kind, "prediction", "mean") == "prediction"

@@ -28,11 +28,31 @@ class Parameterised:
             _adopt_methods(cls)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's options, by name."""
+        """Get the constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Accepted for scikit-learn. It has no effect.
+
+        Returns
+        -------
+        dict
+        """
         return {name: getattr(self, name) for name in defaults(type(self))}
 
     def set_params(self, **params: Any) -> Self:
-        """Change options. They take effect at the next `fit`."""
+        """Change the constructor's arguments. They take effect at the next `fit`.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+
+        Returns
+        -------
+        self
+        """
         known = defaults(type(self))
         for name in params.keys() - known:
             raise InputError(

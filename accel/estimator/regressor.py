@@ -15,7 +15,18 @@ class Regressor(Estimator):
         raise NotImplementedError
 
     def predict(self, X: Any) -> Array:
-        """The fitted value of each row: float32 for float32 inputs, if that can resolve them."""
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_targets)
+            float32 for float32 inputs, unless the targets' offset is too large for that type to
+            resolve their spread.
+        """
         return self._apply(self._shaped_like_y, X)
 
     def _shaped_like_y(self, backend: Backend, X: Array) -> Array:
@@ -23,7 +34,18 @@ class Regressor(Estimator):
         return predicted[:, 0] if self._flat else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions, averaged over the targets."""
+        """Compute R² of the predictions, averaged over the targets.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
         with computing(fitting=True, X=X):
             return mean_r_squared(self.predict(X), y, sample_weight)
 

@@ -40,8 +40,28 @@ def number(value: Any, digits: int = 5) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Arrays run along `terms`, with the intercept first. For several `outcomes`, which are targets
-    or classes, they have a row for each. Each of the `measures` is also an attribute."""
+    """A table of coefficients with their tests and intervals. It prints as text or as HTML.
+
+    Attributes
+    ----------
+    terms : list of str
+        The intercept, if there is one, and then each term.
+    coef, stderr, statistic, p_value, lower, upper : ndarray of shape (n_terms,)
+        `(n_outcomes, n_terms)` if there are several outcomes. Tests are Student's t for linear
+        fits, and normal for logistic ones.
+    odds_ratio, odds_ratio_lower, odds_ratio_upper : ndarray
+        For logistic fits.
+    level : float
+        The coverage of the intervals.
+    outcomes : list of str
+        The targets, or each class against the first. Empty if there is only one.
+    measures : dict
+        Each is also an attribute: `count`, `log_likelihood`, `aic` and `bic`; for linear fits
+        `r2`, `adjusted_r2`, `residual_std`, `dof`, `f_statistic` and `f_p_value`; for logistic
+        ones McFadden's `pseudo_r2`, and the likelihood ratio's `chi2` and `chi2_p_value`.
+    notes : list of str
+        Why an interval is missing.
+    """
 
     title: str
     terms: list[str]

@@ -24,7 +24,18 @@ class Transformer(Estimator):
         raise NotImplementedError
 
     def transform(self, X: Any) -> Any:
-        """A row of new features for each row of `X`."""
+        """Compute a row of new features for each sample.
+
+        Parameters
+        ----------
+        X : array
+            Samples, in a form that `fit` takes.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features_out)
+            Or a data frame, after `set_output`.
+        """
         result, container = self._apply(self._transform, X), self._container()
         if container == "default" or is_dask(result):
             return result
@@ -37,18 +48,48 @@ class Transformer(Estimator):
         )
 
     def fit_transform(self, X: Any, y: Any = None, *arguments: Any, **options: Any) -> Any:
-        """`fit` with these arguments, then `transform`."""
+        """Call `fit`, then `transform`.
+
+        Parameters
+        ----------
+        X, y, *arguments, **options
+            As for `fit`.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features_out)
+        """
         return self.fit(X, y, *arguments, **options).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` returns."""
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : sequence of str, default=None
+            If given, they are checked against the columns that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+        """
         self._require_fit()
         if input_features is not None:
             self._check_columns(len(input_features), list(input_features))
         return np.array(self._output_names(), dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Make `transform` return a "pandas" or "polars" frame, or by "default" an array."""
+        """Choose the container that `transform` returns. A Dask array stays one.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            "default" is an array. None changes nothing.
+
+        Returns
+        -------
+        self
+        """
         if transform is not None:
             self._sklearn_output_config = {
                 "transform": choice("transform", transform, *_CONTAINERS)

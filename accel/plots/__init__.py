@@ -1,4 +1,7 @@
-"""Figures. Each function returns a Matplotlib figure, and needs no display."""
+"""Figures. Each `plot_` function returns a Matplotlib `Figure`, made without pyplot or a display.
+
+Arrays may be on any backend. Names are drawn as plain text, never as mathematics.
+"""
 
 from typing import TYPE_CHECKING
 

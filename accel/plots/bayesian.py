@@ -28,9 +28,25 @@ def plot_bayesian(
     names: Sequence[str] | None = None,
     target: str = "y",
 ) -> Figure:
-    """The band, a degree-9 least-squares fit and the evidence, side by side.
+    """Draw the band, a degree-9 least-squares fit and the evidence, side by side.
 
-    With more than one input: the usual picture of a regression, and the evidence.
+    With several inputs, it draws the usual figure of a regression, and the evidence.
+
+    Parameters
+    ----------
+    model : BayesianRegression
+    X, y, names, target
+        As for `plot_fit`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 7, 8]
+    >>> figure = plots.plot_bayesian(models.BayesianRegression().fit(X, y), X, y)
     """
     model, sample = _sample(model, X, y, names, target, one_input=False)
     width = 10 if sample.X.shape[1] == 1 or _scenes.compares(sample) else 7
@@ -53,7 +69,25 @@ def plot_band(
     names: Sequence[str] | None = None,
     target: str = "y",
 ) -> Figure:
-    """The posterior mean in one input, with 95% bands that widen where there is no data."""
+    """Draw the posterior mean, with 95% bands for the curve and for a new observation.
+
+    Parameters
+    ----------
+    model : BayesianRegression
+        Fitted to one input.
+    X, y, names, target
+        As for `plot_fit`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 7, 8]
+    >>> figure = plots.plot_band(models.BayesianRegression().fit(X, y), X, y)
+    """
     model, sample = _sample(model, X, y, names, target, one_input=True)
     figure = sample.figure(7.5)
     _band(figure.add_subplot(), sample, model)
@@ -70,7 +104,25 @@ def plot_overfit(
     names: Sequence[str] | None = None,
     target: str = "y",
 ) -> Figure:
-    """`plot_band`, beside a least-squares polynomial of `degree` through the same points."""
+    """Draw `plot_band` beside a least-squares polynomial through the same points.
+
+    Parameters
+    ----------
+    model, X, y, names, target
+        As for `plot_band`.
+    degree : int, default=9
+        The degree of that polynomial.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 7, 8]
+    >>> figure = plots.plot_overfit(models.BayesianRegression().fit(X, y), X, y, degree=4)
+    """
     model, sample = _sample(model, X, y, names, target, one_input=True)
     figure = sample.figure(11)
     _band_and_rival(figure.subplots(1, 2, sharey=True), sample, model, degree)
@@ -79,7 +131,25 @@ def plot_overfit(
 
 
 def plot_evidence(model: BayesianRegression, X: Any = None, y: Any = None) -> Figure:
-    """Log evidence against degree. Unless the model chose its degree, this needs the data."""
+    """Draw the log evidence against the degree.
+
+    Parameters
+    ----------
+    model : BayesianRegression
+    X, y : array, default=None
+        The training data, needed unless the model has `degree="auto"`. The other degrees are then
+        fitted to the rows that a figure would draw, without sample weights.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> X, y = [[0], [1], [2], [3], [4]], [1, 3, 4, 7, 8]
+    >>> figure = plots.plot_evidence(models.BayesianRegression(degree="auto").fit(X, y))
+    """
     _require_bayesian(model)
     if model.degree == "auto":
         sample, figure = None, Figure((6.5, 4.5), layout="constrained")

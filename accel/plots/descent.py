@@ -40,15 +40,44 @@ def watch_descent(
     block: bool = True,
     on_frame: Callable[[int, float, str], None] | None = None,
 ) -> LinearRegression:
-    """Fit a `LinearRegression(solver="gradient")`, play its descent, and return it fitted.
+    """Fit by gradient descent, then play the descent beside its loss curve.
 
-    `animate` names a GIF to write. `show` plays in a window and, with `block`, waits until that
-    is closed.
-    `on_frame(step, loss, equation)` is called for each frame; there are 90 at most.
+    With default options, descent may arrive in one step, so its path is played from zero in short
+    steps; `n_iter_` and `loss_curve_` still count the real ones. With a `learning_rate`,
+    `momentum`, `batch_size`, `scale=False` or a `max_iter` below 100, the frames are the model's
+    own steps or epochs. There are at most 90 frames.
 
-    The result is always that of `model.fit(X, y)`. Left to its defaults, descent may arrive in one
-    stride, so its path is played from zero in short steps. With a `learning_rate`, `momentum`,
-    `batch_size`, `scale=False` or a `max_iter` below 100, the frames are the model's own steps.
+    Parameters
+    ----------
+    model : LinearRegression
+        With `solver="gradient"`.
+    X, y, names, target
+        As for `plot_fit`. There is one target.
+    precision : int, default=4
+        Decimals in the equation.
+    animate : str or path, default=None
+        A GIF to write.
+    show : bool, default=False
+        Play in a window.
+    block : bool, default=True
+        Wait until that window is closed.
+    on_frame : callable, default=None
+        `on_frame(step, loss, equation)` is called for each frame.
+
+    Returns
+    -------
+    LinearRegression
+        `model`, exactly as `model.fit(X, y)` leaves it.
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> model, losses = models.LinearRegression(solver="gradient"), []
+    >>> model = plots.watch_descent(
+    ...     model, [[0], [1], [2]], [1, 3, 4], on_frame=lambda step, loss, _: losses.append(loss)
+    ... )
+    >>> bool(losses[-1] < losses[0])
+    True
     """
     _check(model, y, animate)
     integer("precision", precision, 0)

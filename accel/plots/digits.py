@@ -23,7 +23,25 @@ _OUTER, _AREA, _INNER = COLOURS[0], COLOURS[1], COLOURS[3]
 
 
 def plot_samples(images: Any, labels: Any, *, per_class: int = 16) -> Figure:
-    """The first few images of each class, one class to a row."""
+    """Draw the first few images of each class, one class to a row.
+
+    Parameters
+    ----------
+    images : array of shape (count, height, width)
+    labels : array of shape (count,)
+        Of at most 100 classes.
+    per_class : int, default=16
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> images = np.random.default_rng(0).random((6, 8, 8))
+    >>> figure = plots.plot_samples(images, [0, 0, 0, 1, 1, 1])
+    """
     images = checked("images", images, "count", "height", "width")
     labels = checked("labels", labels, len(images))
     classes, counts = np.unique(labels, return_counts=True)
@@ -50,7 +68,22 @@ def plot_samples(images: Any, labels: Any, *, per_class: int = 16) -> Figure:
 
 
 def plot_shape(images: Any) -> Figure:
-    """Contours and enclosed area over one image or a few, with the values of `shape_features`."""
+    """Draw contours and enclosed area over each image, with the values of `shape_features`.
+
+    Parameters
+    ----------
+    images : array of shape (height, width) or (count, height, width)
+        At most 100.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_shape(np.pad(np.zeros((2, 2)), 1, constant_values=1))
+    """
     from scipy import ndimage
 
     images = _few(images)
@@ -84,8 +117,27 @@ def _outline(region: np.ndarray) -> list[Any]:
 def plot_hog(
     images: Any, orientations: int = 9, pixels_per_cell: tuple[int, int] = (4, 4)
 ) -> Figure:
-    """A glyph in each HOG cell of one image or a few: for each bin a line along the edges that
-    voted for it, as long as its share of the cell's votes and as dark as the cell is strong."""
+    """Draw a glyph in each HOG cell of each image.
+
+    Each bin is a line along the edges that voted for it, as long as its share of the cell's votes
+    and as dark as the cell is strong.
+
+    Parameters
+    ----------
+    images
+        As for `plot_shape`.
+    orientations : int, default=9
+    pixels_per_cell : (int, int), default=(4, 4)
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_hog(np.eye(16))
+    """
     images = _few(images).astype("float64")
     shares = hog(images, orientations, pixels_per_cell, (1, 1), "L2", feature_vector=False)
     figure, panels = _panels(len(images), 5, (2.0, 2.05))
@@ -119,7 +171,27 @@ def _glyphs(image: np.ndarray, shares: np.ndarray, cell: np.ndarray) -> LineColl
 def plot_mistakes(
     images: Any, y_true: Any, y_pred: Any, confidence: Any, *, count: int = 30
 ) -> Figure:
-    """The wrongly classified images of the highest `confidence`, each as "true → predicted"."""
+    """Draw the most confident mistakes, each headed "true → predicted".
+
+    Parameters
+    ----------
+    images : array of shape (n_samples, height, width)
+    y_true, y_pred : array of shape (n_samples,)
+    confidence : array of shape (n_samples,)
+        Any score that is higher for a surer prediction.
+    count : int, default=30
+        The most mistakes to draw, up to 100.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> images = np.random.default_rng(0).random((3, 8, 8))
+    >>> figure = plots.plot_mistakes(images, [0, 1, 1], [0, 0, 1], [0.9, 0.8, 0.6])
+    """
     images = checked("images", images, "count", "height", "width")
     named = {"y_true": y_true, "y_pred": y_pred, "confidence": confidence}
     actual, predicted, sure = (checked(name, x, len(images)) for name, x in named.items())

@@ -17,7 +17,18 @@ _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", 
 
 
 def has_display() -> bool:
-    """Whether a window can be opened: there is a screen, and Matplotlib has a toolkit for it."""
+    """Tell whether a window can be opened: there is a screen, and Matplotlib has a toolkit for it.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> plots.has_display() in (True, False)
+    True
+    """
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         return False
     from matplotlib import pyplot
@@ -40,7 +51,18 @@ def require_display() -> None:
 
 
 def show(figure: "Figure") -> None:
-    """Show `figure` in a window, and wait until that is closed."""
+    """Show a figure in a window, and wait until that is closed. With no display it is an error.
+
+    Parameters
+    ----------
+    figure : Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_stage_times({"fit": 0.5})
+    >>> plots.show(figure)  # doctest: +SKIP
+    """
     require_display()
     from matplotlib import pyplot
 
@@ -55,7 +77,22 @@ def wait_for_windows() -> None:
 
 
 def check_format(path: str | os.PathLike[str]) -> None:
-    """Refuse a name that `save` could not write, before the work of making the figure."""
+    """Refuse a name that `save` could not write, before the work of making the figure.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Raises
+    ------
+    InputError
+        If the suffix names no known format.
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> plots.check_format("fit.svg")
+    """
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise InputError(
             f"cannot tell a figure's format from the name {os.fspath(path)!r}; "
@@ -64,7 +101,19 @@ def check_format(path: str | os.PathLike[str]) -> None:
 
 
 def save(figure: "Figure", path: str | os.PathLike[str]) -> None:
-    """Write `figure` in the format that the suffix names. A failure leaves any earlier file."""
+    """Write a figure to a file. A failure leaves any earlier file as it was.
+
+    Parameters
+    ----------
+    figure : Figure
+    path : str or path
+        Its suffix names the format: PNG, SVG, PDF, JPEG, WebP, TIFF or EPS.
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> plots.save(plots.plot_stage_times({"fit": 0.5}), "times.png")
+    """
     check_format(path)
     with replacing(path) as draft:
         figure.savefig(draft)

@@ -32,9 +32,28 @@ _CLOSE_UP_CYCLES = 6
 def plot_fit(
     model: Any, X: Any, y: Any, *, names: Sequence[str] | None = None, target: str = "y"
 ) -> Figure:
-    """The figure that suits a fitted regressor or classifier, and its number of inputs.
+    """Draw a fitted model beside its data, in the figure that suits it and its number of inputs.
 
-    `names` and `target` label the inputs and `y`; a data frame's column names are the default.
+    Parameters
+    ----------
+    model : regressor or classifier
+    X : array of shape (n_samples, n_features), or data frame
+        Above 5,000 rows, the same random 5,000 are drawn each time. A confusion matrix counts all.
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+    names : sequence of str, default=None
+        The inputs' names. None takes a data frame's.
+    target : str, default="y"
+        The name of `y`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 7]
+    >>> figure = plots.plot_fit(models.LinearRegression().fit(X, y), X, y, names=["day"])
     """
     if not isinstance(model, Regressor | Classifier):
         raise InputError(
@@ -76,7 +95,23 @@ def _figure(model: Any, X: Any, y: Any, names: Sequence[str] | None, target: str
 
 
 def plot_loss(model: Any) -> Figure:
-    """The training loss, step by step, of a model that was fitted by descent."""
+    """Draw the training loss, step by step.
+
+    Parameters
+    ----------
+    model : estimator
+        One that has a `loss_curve_`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import models, plots
+    >>> model = models.LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+    >>> figure = plots.plot_loss(model)
+    """
     model._require_fit()
     if not len(getattr(model, "loss_curve_", ())):
         raise InputError(f"{model!r} has no loss curve; need a model that was fitted by descent")

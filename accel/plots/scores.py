@@ -34,9 +34,23 @@ _MAX_NUMBERED = 20  # classes whose counts still fit in their cells
 
 
 def plot_histograms(features: Mapping[str, Any], labels: Any) -> Figure:
-    """A panel for each named feature `(count,)`, with one histogram for each class.
+    """Draw a panel for each feature, with one histogram for each class.
 
-    Each histogram is scaled to its own peak. Rare far values are counted in the outermost bins.
+    Each histogram is scaled to its own peak. Rare outliers are counted in the outermost bins.
+
+    Parameters
+    ----------
+    features : mapping of str to array of shape (n_samples,)
+    labels : array of shape (n_samples,)
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_histograms({"length": [1, 2, 2, 5, 6, 6]}, list("aaabbb"))
     """
     labels = checked("labels", labels, "count")
     classes, members = np.unique(labels, return_inverse=True)
@@ -75,7 +89,22 @@ def _edges(values: np.ndarray, whole: bool) -> np.ndarray:
 
 
 def plot_information_gain(gains: Mapping[str, Any], classes: Any) -> Figure:
-    """Grouped bars: for each class, the information gain `(classes,)` of each named feature."""
+    """Draw grouped bars: for each class, the information gain of each feature.
+
+    Parameters
+    ----------
+    gains : mapping of str to array of shape (n_classes,)
+    classes : array of shape (n_classes,)
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_information_gain({"area": [0.2, 0.5], "hog": [0.9, 0.8]}, ["a", "b"])
+    """
     classes = checked("classes", classes, "classes")
     check_panels("gains", len(gains))
     figure = Figure((10, 4), layout="constrained")
@@ -95,9 +124,25 @@ def plot_information_gain(gains: Mapping[str, Any], classes: Any) -> Figure:
 
 
 def plot_confusion(confusion: Any, classes: Any = None) -> Figure:
-    """A matrix of counts `(true class, predicted class)`, or several by name.
+    """Draw one confusion matrix or several.
 
-    Mistakes are red, on one logarithmic scale for all the matrices; right answers are blue.
+    Mistakes are red, on one logarithmic scale for all the matrices. Right answers are blue.
+
+    Parameters
+    ----------
+    confusion : array of shape (n_classes, n_classes), or mapping of str to such arrays
+        Rows are true classes, and columns predicted ones.
+    classes : array of shape (n_classes,), default=None
+        Their names. None numbers them from 0.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_confusion([[48, 2], [5, 45]], ["cat", "dog"])
     """
     named = confusion if isinstance(confusion, Mapping) else {"": confusion}
     check_panels("confusion", len(named))
@@ -137,8 +182,24 @@ def _draw_confusion(axes: Axes, counts: np.ndarray, scale: LogNorm) -> None:
 def plot_subsampling(
     accuracy: Mapping[str, Any], certainty: Mapping[str, Any] | None = None
 ) -> Figure:
-    """A box for each named `evaluation.Summary`: quartiles, whiskers to the extremes, and a dot
-    for the mean. Any six numbers in that order will do."""
+    """Draw a box for each model: quartiles, whiskers to the extremes, and a dot for the mean.
+
+    Parameters
+    ----------
+    accuracy : mapping of str to `accel.evaluation.Summary`
+        Any six numbers in that tuple's order will do.
+    certainty : mapping of str to `accel.evaluation.Summary`, default=None
+        For a second panel.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_subsampling({"ridge": (0.95, 0.92, 0.94, 0.95, 0.96, 0.98)})
+    """
     check_panels("accuracy", len(accuracy))
     measures = {"accuracy": accuracy} | ({"certainty": certainty} if certainty else {})
     names = list({**accuracy, **(certainty or {})})
@@ -170,7 +231,21 @@ def plot_subsampling(
 
 
 def plot_stage_times(seconds: Mapping[str, float]) -> Figure:
-    """A bar for the time of each named stage, in order."""
+    """Draw a bar for the time of each stage, in order.
+
+    Parameters
+    ----------
+    seconds : mapping of str to float
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from accel import plots
+    >>> figure = plots.plot_stage_times({"features": 0.2, "fit": 0.5})
+    """
     check_panels("seconds", len(seconds))
     figure = Figure((10, 0.8 + 0.28 * len(seconds)), layout="constrained")
     axes = figure.subplots()

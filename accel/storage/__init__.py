@@ -25,13 +25,47 @@ _MODULES = {
 def save(model: Any, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
     """Write a model to one file, which loads on any backend. A failure keeps the earlier file.
 
-    `resumable=False` leaves out what only `partial_fit` needs.
+    Parameters
+    ----------
+    model : estimator
+        One of accel's, or a subclass. A `random_state` that is a generator is stored as None.
+    path : str or path
+    resumable : bool, default=True
+        False leaves out the large matrices: those that `partial_fit` needs and, above 100 terms,
+        the one that a linear fit's `predict_interval` needs.
+
+    Examples
+    --------
+    >>> import accel
+    >>> accel.save(accel.models.LinearRegression().fit([[0], [1]], [1, 3]), "line.accel")
     """
     archive.write(path, _record(model, resumable))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Its fitted attributes are NumPy arrays."""
+    """Read a model that `save` or a command's `--save` wrote. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator or `TableModel`
+        Its fitted attributes are NumPy arrays.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, edited or of a newer format.
+
+    Examples
+    --------
+    >>> import accel
+    >>> accel.save(accel.models.LinearRegression().fit([[0], [1]], [1, 3]), "line.accel")
+    >>> accel.load("line.accel").predict([[2]])
+    array([5.])
+    """
     version, record = archive.read(path)
     try:
         if version == 1:

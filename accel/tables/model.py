@@ -13,10 +13,17 @@ from accel.tables.recipe import Recipe
 
 @dataclass(frozen=True)
 class TableModel:
-    """What `accel fit --save` writes. `model` is the estimator itself.
+    """What `accel fit --save` writes, as `accel.load` returns it.
 
     Methods take a file's path, a data frame or a mapping of names to columns, matched by name; or
     rows of values in the order of `recipe.inputs`.
+
+    Attributes
+    ----------
+    model : estimator
+        The fitted estimator itself.
+    recipe : Recipe
+        How columns become inputs. `recipe.names()` names the columns of the estimator's matrix.
     """
 
     model: Any
@@ -59,7 +66,16 @@ class TableModel:
         return cls(model, recipe)
 
     def inputs(self, table: Any) -> np.ndarray:
-        """The matrix that `model` takes, with categories and their terms spelled out."""
+        """Build the matrix that `model` takes, with categories and their terms spelled out.
+
+        Parameters
+        ----------
+        table : path, data frame, mapping or rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_terms)
+        """
         from accel.tables.queries import Queries, table_for
         from accel.tables.table import TableError
 
@@ -72,16 +88,47 @@ class TableModel:
         return np.concatenate([np.empty((0, len(self.recipe.names()))), *pieces])
 
     def predict(self, table: Any, **options: Any) -> Any:
-        """The estimator's prediction for each row, with any logarithm of the target undone."""
+        """Predict each row, with any logarithm of the target undone.
+
+        Parameters
+        ----------
+        table : path, data frame, mapping or rows
+        **options
+            For the estimator's `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         if options.get("return_std") and self.recipe.target in self.recipe.logs:
             raise InputError("the model is of the target's logarithm; use predict_interval")
         return self.recipe.on_own_scale(self.model.predict(self.inputs(table), **options))
 
     def predict_interval(self, table: Any, **options: Any) -> tuple[np.ndarray, ...]:
-        """`(lower, upper)`, as the estimator gives them."""
+        """Compute an interval about each prediction, on the target's own scale.
+
+        Parameters
+        ----------
+        table : path, data frame, mapping or rows
+        **options
+            For the estimator's `predict_interval`.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,)
+        """
         ends = self.model.predict_interval(self.inputs(table), **options)
         return tuple(map(self.recipe.on_own_scale, ends))
 
     def predict_proba(self, table: Any) -> np.ndarray:
-        """For a classifier, each row's probability of each of `model.classes_`."""
+        """For a classifier, compute the probability of each of `model.classes_`.
+
+        Parameters
+        ----------
+        table : path, data frame, mapping or rows
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return self.model.predict_proba(self.inputs(table))

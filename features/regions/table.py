@@ -24,11 +24,33 @@ def regionprops_table(
 ) -> dict[str, Array]:
     """Measure every labelled region, as `skimage.measure.regionprops_table` does in two dimensions.
 
-    `label_image` is `(height, width)` integers; those above zero are regions. A stack
-    `(count, height, width)` is separate images, and adds the column `image`. `intensity_image` has
-    the same shape, with or without a last axis of channels.
+    The table's length depends on the data, so this cannot be traced or differentiated.
 
-    Returns one array for each column, with rows in the order of the images and then of the labels.
+    Parameters
+    ----------
+    label_image : integer array of shape (height, width) or (count, height, width)
+        Labels above zero are regions, however large or sparse. Three axes are separate images, not
+        a volume, and add the column `image`.
+    intensity_image : array, default=None
+        Of the same shape, with or without a last axis of channels.
+    properties : sequence of str, default=("label", "bbox")
+        Any of `label`, `area`, `bbox`, `centroid`, `moments_central`, `moments_normalized`,
+        `moments_hu`, `orientation`, `eccentricity`, `axis_major_length`, `axis_minor_length`,
+        `equivalent_diameter_area`, `extent`, `perimeter` and `euler_number`. With intensities, also
+        `centroid_weighted`, `intensity_mean`, `intensity_min`, `intensity_max` and `intensity_std`.
+
+    Returns
+    -------
+    dict of str to array of shape (n_regions,)
+        Rows are in the order of the images and then of the labels. As in scikit-image, normalised
+        moments below order two are NaN, and so is the weighted centroid of a region with no
+        intensity.
+
+    Examples
+    --------
+    >>> from accel.features import regionprops_table
+    >>> regionprops_table(np.array([[1, 1, 0], [0, 0, 5]]), properties=["label", "area"])
+    {'label': array([1, 5]), 'area': array([2., 1.])}
     """
     properties = [properties] if isinstance(properties, str) else list(properties)
     _check_properties(properties, intensity_image is not None)

@@ -35,10 +35,25 @@ _MIN_LEVELS = 64  # that the high bytes of a deep file must reach, where only th
 
 
 def read_image(path: FilePath) -> np.ndarray:
-    """The pixels of an image file, turned as its EXIF data says.
+    """Read the pixels of an image file, turned as its EXIF data says.
 
-    Returns `(height, width)` for grey, `(height, width, 3)` for colour and `(height, width, 4)`
-    for anything with transparency. The type is uint8, unless the file holds deeper values.
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    ndarray
+        `(height, width)` for grey, `(height, width, 3)` for colour and `(height, width, 4)` for
+        anything with transparency. The type is uint8, unless the file holds deeper values.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> from accel.data import read_image
+    >>> Image.new("RGB", (40, 30), "white").save("page.png")
+    >>> read_image("page.png").shape
+    (30, 40, 3)
     """
     with open(path, "rb") as file:
         try:

@@ -29,24 +29,54 @@ _TIE = 1e-6  # in log evidence; the lower degree then wins
 class BayesianRegression(PolynomialRegressor, IntervalRegressor, Incremental):
     """A line or a polynomial with a Gaussian prior on its weights, and error bars on predictions.
 
-    The intercept has a flat prior.
+    It takes one target.
 
-    Options:
-        degree, interactions: each input's powers up to `degree`, and on request their products.
-            "auto" takes the degree with the highest evidence, from 1 to `max_degree`.
-        max_degree: by default 10, or less if that would make over 500 terms.
-        prior_precision, noise_precision: one over the variance of each weight before any data,
-            and of the noise. None finds the value that maximises the evidence.
-        prior: what `prior_precision` is the precision of. "coef": each entry of `coef_`, in the
-            units of `X`. "standardized": the weight of each standardised input, so that units and
-            offsets do not matter; powers enter as Chebyshev polynomials, scaled down by their
-            degree. "auto": "coef" if `prior_precision` is given, else "standardized".
-        weights: what `sample_weight` is. "precision": one over a row's noise variance, in any
-            unit. "counts": how often the row was seen.
+    Parameters
+    ----------
+    degree : int or "auto", default=1
+        Each input's powers up to this. "auto" takes the degree with the highest evidence, and
+        skips any above 1 that could pass through every row.
+    max_degree, interactions
+        As for `LinearRegression`.
+    fit_intercept : bool, default=True
+        The intercept has a flat prior.
+    prior_precision, noise_precision : float, default=None
+        One over the prior variance of a weight, and over the variance of the noise. None finds the
+        value that maximises the evidence.
+    prior : {"auto", "coef", "standardized"}, default="auto"
+        Which weights the prior is on. "coef": the entries of `coef_`, in the units of `X`.
+        "standardized": those of standardised terms, so that units and offsets do not matter.
+        "auto": "coef" if `prior_precision` is given, else "standardized".
+    weights : {"precision", "counts"}, default="precision"
+        What `sample_weight` is: one over a row's noise variance, or how often the row was seen.
 
-    After `fit`: `coef_` and its covariance `sigma_`, `intercept_`, `prior_`, `prior_precision_`,
-    `noise_precision_`, `log_evidence_`, `degree_`, `r2_`, and the `log_evidences_` of all the
-    `degrees_` that were tried.
+    Attributes
+    ----------
+    coef_ : array of shape (n_terms,)
+        The posterior mean, in the units of `X` and the order of `terms`.
+    intercept_ : float
+    sigma_ : array of shape (n_terms, n_terms)
+        The posterior covariance of `coef_`.
+    prior_, prior_precision_, noise_precision_ : str, float, float
+        Those in use. To fit again with the same, pass all three.
+    degree_, log_evidence_ : int, float
+        The degree in use, and its log evidence.
+    degrees_, log_evidences_ : list
+        Every degree that was tried, and the log evidence of each.
+    r2_ : float
+        On the training rows.
+
+    Examples
+    --------
+    >>> from accel.models import BayesianRegression
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (80, 1))
+    >>> model = BayesianRegression(degree="auto").fit(X, X[:, 0] ** 2 + rng.normal(0, 0.1, 80))
+    >>> model.degree_
+    2
+    >>> mean, std = model.predict([[1.0]], return_std=True)
+    >>> mean.round(1), std.round(1)
+    (array([1.]), array([0.1]))
     """
 
     coef_: Annotated[Array, Saved("terms")]
@@ -96,8 +126,20 @@ class BayesianRegression(PolynomialRegressor, IntervalRegressor, Incremental):
         self.weights = weights
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean at each row. With `return_std`, also the standard deviation of a new
-        observation there: the noise, and what is not known of the weights and the intercept."""
+        """Predict the posterior mean at each row.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+        return_std : bool, default=False
+
+        Returns
+        -------
+        mean : array of shape (n_samples,)
+        std : array of shape (n_samples,)
+            With `return_std`: the standard deviation of a new observation, from the noise and the
+            uncertainty of the weights and the intercept.
+        """
         return self._apply(self._with_std, X) if return_std else super().predict(X)
 
     def _with_std(self, backend: Backend, X: Array) -> tuple[Array, Array]:

@@ -16,6 +16,20 @@ _MAX_PARAMETERS = 64
 
 
 class CurveFits(NamedTuple):
+    """The result of `curve_fit`, a named tuple.
+
+    Attributes
+    ----------
+    params : array of shape (..., n_parameters)
+        NaN for a curve with too few points, an infinity, or a model that is not finite at `p0`.
+    stderr : array of shape (..., n_parameters)
+        Infinite for a parameter that the points do not determine. It takes no account of bounds.
+    rss : array of shape (...)
+        The sum of the squares of the residuals over `sigma`.
+    converged : bool array of shape (...)
+        Whether the next step would be under 1e-4 of a standard error.
+    """
+
     params: Array  # (..., parameters)
     stderr: Array  # infinite for what the points do not determine
     rss: Array  # (...): of the residuals over `sigma`
@@ -33,12 +47,44 @@ def curve_fit(
     absolute_sigma: bool = False,
     max_iter: int = 1000,
 ) -> CurveFits:
-    """Fit `f(x, *params)` to each curve of `y (..., points)`, by Levenberg-Marquardt.
+    """Fit one nonlinear model to each of many curves, by Levenberg-Marquardt in float64.
 
-    `f` gets each parameter as a column `(curves, 1)`, and must broadcast. `x` and `sigma` broadcast
-    with `y`; a tuple `x` holds several inputs. `p0 (..., parameters)` and `bounds=(lower, upper)`
-    broadcast too. NaN in `y` is a missing point. As in SciPy, `sigma` is relative unless
-    `absolute_sigma` is set.
+    A curve that fails spoils no other. There is a warning only if none has converged.
+
+    Parameters
+    ----------
+    f : callable
+        `f(x, *params)` gets each parameter as a column `(n_curves, 1)`, and returns
+        `(n_curves, n_points)`. It is called from several threads.
+    x : array, or tuple of arrays
+        It broadcasts to the shape of `y`. A tuple holds several inputs, and `f` gets it as one.
+    y : array of shape (..., n_points)
+        The curves. NaN is a missing point.
+    p0 : array of shape (..., n_parameters), or tuple
+        The start, which broadcasts too; at most 64 parameters. A tuple has a number or an array for
+        each parameter.
+    sigma : array, default=None
+        Each point's error. It broadcasts to the shape of `y`.
+    bounds : (lower, upper), default=None
+        Each a number, or shaped like `p0`. Equal bounds fix a parameter.
+    absolute_sigma : bool, default=False
+        As in SciPy: if False, `sigma` is relative, and the errors are scaled by the residuals.
+    max_iter : int, default=1000
+        The most steps.
+
+    Returns
+    -------
+    `CurveFits`
+
+    Examples
+    --------
+    >>> from accel.models import curve_fit
+    >>> def decay(t, size, lifetime):
+    ...     return size * np.exp(-t / lifetime)
+    >>> t = np.linspace(0, 5, 20)
+    >>> curve_fit(decay, t, [decay(t, 10, 2), decay(t, 5, 1)], p0=(8, 1.5)).params.round(3)
+    array([[10.,  2.],
+           [ 5.,  1.]])
     """
     max_iter = options.integer("max_iter", max_iter)
     absolute_sigma = options.boolean("absolute_sigma", absolute_sigma)

@@ -121,16 +121,40 @@ class PolynomialRegressor(PolynomialModel, Regressor):
         return self._solution.predict(backend, X)
 
     def terms(self, names: Sequence[str] | None = None) -> list[str]:
-        """The name of each term, in the order of `coef_`."""
+        """Name each term, in the order of `coef_`.
+
+        Parameters
+        ----------
+        names : sequence of str, default=None
+            The inputs' names. None takes the training frame's, or else `x_1`, `x_2` and so on.
+
+        Returns
+        -------
+        list of str
+        """
         names = self._input_names(names)
         return term_names(self._solution.basis.terms, names)
 
     def equation(
         self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
     ) -> str:
-        """The fit as text, one line for each target.
+        """Write the fit as text, with a line for each target.
 
-        Numbers have `precision` decimals, or more where rounding would change the curve.
+        Where raw powers would cancel more digits than float64 has, as with timestamps, it is
+        written in powers of `(x - centre)`.
+
+        Parameters
+        ----------
+        precision : int, default=4
+            Decimals. More are shown where rounding would change the curve.
+        names
+            As for `terms`.
+        target : str, default="y"
+            The name on the left-hand side.
+
+        Returns
+        -------
+        str
         """
         names = self._input_names(names)
         return equation_text(self._solution, self._statistics, precision, names, target)

@@ -114,10 +114,21 @@ class _LeastSquares(PolynomialModel, Incremental):
         *,
         callback: Callable[[Self], Any] | None = None,
     ) -> Self:
-        """Fit to `X` of shape `(samples, features)`.
+        """Fit the model, replacing any earlier fit.
 
-        With `solver="gradient"`, `callback(model)` is called after each step (or epoch) with a
-        model that is fitted as far as descent has come.
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features), or Stream
+        y : array of shape (n_samples,) or (n_samples, n_targets), default=None
+            Targets or labels. None if `X` is a `Stream`.
+        sample_weight : array of shape (n_samples,), default=None
+        callback : callable, default=None
+            With `solver="gradient"`, `callback(model)` is called after each step or epoch, with a
+            model that is fitted as far as descent has come.
+
+        Returns
+        -------
+        self
         """
         return self._train(partial(type(self)._fit, callback=callback), X, y, sample_weight)
 
@@ -290,14 +301,46 @@ def _coefficients(solution: Solution) -> dict[str, Any]:
 
 
 class LeastSquaresClassifier(_LeastSquares, IncrementalClassifier):
-    """Least squares on one-hot targets; the class with the highest fitted value wins.
+    """Least squares on one-hot targets. The class with the highest fitted value wins.
 
-    Takes the options of `LinearRegression`, all but `covariance`.
-    `coef_` has a row for each of `classes_`.
+    It needs one pass over the data, and gives no probabilities.
+
+    Parameters
+    ----------
+    degree, max_degree, interactions, alpha, cv, fit_intercept, solver
+        As for `LinearRegression`.
+    learning_rate, momentum, scale, batch_size, max_iter, tol, random_state
+        As for `LinearRegression`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : array of shape (n_classes, n_terms)
+    intercept_ : array of shape (n_classes,)
+    rank_, loss_curve_, n_iter_, converged_, alpha_, degree_, alphas_, degrees_, cv_scores_
+        As for `LinearRegression`.
+
+    Examples
+    --------
+    >>> from accel.models import LeastSquaresClassifier
+    >>> X, y = [[0, 0], [0, 1], [4, 4], [5, 4]], ["low", "low", "high", "high"]
+    >>> LeastSquaresClassifier(alpha=1.0).fit(X, y).predict([[1, 0], [4, 5]]).tolist()
+    ['low', 'high']
     """
 
     def decision_function(self, X: Any) -> Array:
-        """Each class's fitted value; with two classes, the second's less the first's."""
+        """Compute each class's fitted value.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            With two classes, `(n_samples,)`: the second's value less the first's.
+        """
         return self._apply(self._decisions, X)
 
     def _decisions(self, backend: Backend, X: Array) -> Array:

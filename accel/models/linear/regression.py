@@ -24,28 +24,85 @@ _SMALL_SPREAD = 10_000  # numbers: a larger matrix is saved only with the statis
 
 
 class LinearRegression(_LeastSquares, PolynomialRegressor, IntervalRegressor):
-    """Least squares, for a line or a polynomial, with one target or many.
+    """Least squares or ridge regression, for a line or a polynomial, with one target or many.
 
     Minimises `sum(sample_weight * (y - prediction)**2) + alpha * |coef_|**2`. Where many fits are
     equally good, `coef_` is the one of least norm.
 
-    Options:
-        degree, interactions: each input's powers up to `degree`, and on request their products.
-        alpha, degree: "auto" chooses by cross-validation, with degrees up to `max_degree`.
-        cv: the number of folds, each row's fold, or a splitter such as scikit-learn's `KFold`.
-        covariance: "classical", or for errors that allow for unequal noise, "HC1" or "HC3".
-        solver: "normal" (the normal equation) or "gradient" (gradient descent), which takes:
-        learning_rate, momentum: by default the best for each step. The rate is on scaled inputs.
-        scale: False descends on the inputs as they are.
-        batch_size: rows in a mini-batch, shuffled by `random_state`; None uses all rows.
-        max_iter: most steps (100,000), or epochs of mini-batches (10,000).
-        tol: stop when the loss is within this share of the variance of y from its minimum
-            (1e-20; with mini-batches, 1e-4).
+    Parameters
+    ----------
+    degree : int or "auto", default=1
+        Each input's powers up to this, at most 64. "auto" chooses by cross-validation.
+    max_degree : int, default=None
+        The highest degree that "auto" tries. None means 10, or less if that makes over 500 terms.
+    interactions : bool, default=False
+        Add the inputs' products, up to that total degree. With degree 1, the products of pairs.
+    alpha : float or "auto", default=0.0
+        The ridge penalty, on `coef_` in the units of `X`. "auto" chooses by cross-validation.
+    cv : int, array of shape (n_samples,) or splitter, default=5
+        The number of folds for "auto", up to 100. For data in memory it may also be each row's
+        fold, or a splitter such as scikit-learn's `KFold`.
+    covariance : {"classical", "HC1", "HC3"}, default="classical"
+        The kind of standard errors. HC1 and HC3 are robust to unequal noise, and HC3 is the safer
+        on few rows. They take one more pass, so `partial_fit` refuses them.
+    fit_intercept : bool, default=True
+        The intercept is never penalised.
+    solver : {"normal", "gradient"}, default="normal"
+        The normal equation, or gradient descent, which takes the remaining options.
+    learning_rate, momentum : float, default=None
+        If both are None, the best are chosen for each step. The rate applies to scaled terms.
+    scale : bool, default=True
+        False descends on the terms as they are.
+    batch_size : int, default=None
+        Rows in a mini-batch. None uses all rows.
+    max_iter : int, default=None
+        None means 100,000 steps, or 10,000 epochs of mini-batches.
+    tol : float, default=None
+        Stop when the loss is within this share of the variance of `y` from its minimum. None means
+        1e-20, or 1e-4 with mini-batches.
+    random_state : int or numpy.random.Generator, default=None
+        Shuffles the mini-batches.
 
-    After `fit`: `coef_` (x1, x1², x2, x2², then cross terms), `intercept_`, `rank_`, `r2_`,
-    `residual_std_`, `coef_stderr_` and `intercept_stderr_`; after descent, also `loss_curve_`,
-    `n_iter_` and `converged_`; after a choice, `alpha_`, `degree_`, and the `cv_scores_` of the
-    `degrees_` and `alphas_` that were tried.
+    Attributes
+    ----------
+    coef_ : array of shape (n_terms,) or (n_targets, n_terms)
+        In float64. The order is x1, x1², x2, x2², then products; `terms` names them.
+    intercept_ : float or array of shape (n_targets,)
+    rank_ : int or None
+        The rank of the centred terms. None with a penalty.
+    r2_, residual_std_ : float or array of shape (n_targets,)
+        On the training rows. Without an intercept, R² is measured about zero.
+    coef_stderr_, intercept_stderr_ : shaped like `coef_` and `intercept_`
+        Standard errors: infinite for a coefficient that the data do not determine, and NaN if no
+        rows are left to estimate the noise. Not set with a penalty, nor for over 64 inputs on
+        fewer rows.
+    loss_curve_ : list of float
+        After descent: the objective over twice the total weight, at each step or epoch.
+    n_iter_ : int
+    converged_ : bool
+        After descent.
+    alpha_, degree_ : float, int
+        After "auto": the choice, with which all rows are then fitted.
+    alphas_, degrees_ : ndarray, list of int
+        After "auto": the candidates.
+    cv_scores_ : ndarray
+        After "auto": R² of all held-out predictions together, averaged over targets. It has an
+        axis for `degrees_`, for `alphas_`, or for both in that order.
+
+    Notes
+    -----
+    A fit may have 16,384 terms. The normal equation also takes any number of plain inputs on at
+    most 16,384 rows. Mini-batch descent sets no rank, R² or standard errors.
+
+    Examples
+    --------
+    >>> from accel.models import LinearRegression
+    >>> X, y = np.arange(10.0)[:, None], [8, 10, 6, 4, 6, 5, 7, 9, 12, 13]
+    >>> model = LinearRegression(degree=2).fit(X, y)
+    >>> print(model.equation())
+    y = 9.3091 - 2.1621(x_1) + 0.2955(x_1)²
+    >>> model.predict([[10]]).round(2)
+    array([17.23])
     """
 
     r2_: Annotated[Array, Saved("targets?", optional=True)]
@@ -96,7 +153,19 @@ class LinearRegression(_LeastSquares, PolynomialRegressor, IntervalRegressor):
         self.covariance = covariance
 
     def summary(self, level: float = 0.95, *, names: Any = None) -> Summary:
-        """Each coefficient's standard error, t test and interval, and the measures of fit."""
+        """Tabulate each coefficient's standard error, t test and interval, and measures of fit.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The coverage of the intervals.
+        names
+            As for `terms`.
+
+        Returns
+        -------
+        `Summary`
+        """
         terms, solution, inference = [INTERCEPT, *self.terms(names)], self._solution, self._errors()
         coef = np.column_stack([solution.intercept, solution.coef.T])
         stderr, dof, notes = np.full(coef.shape, np.nan), 1, []

@@ -31,19 +31,53 @@ def _positive_or_infinite(name: str, value: Any) -> float:
 class LogisticRegression(PolynomialModel, LogitClassifier):
     """Logistic regression, binary or multinomial. The inputs need no scaling.
 
-    Minimises `C * sum(sample_weight * cross-entropy) + |coef_|**2 / 2`, as scikit-learn does.
+    Minimises `C * sum(sample_weight * cross_entropy) + |coef_|**2 / 2`, as scikit-learn does.
+    There is no L1 penalty.
 
-    Options:
-        C: the inverse of the penalty's strength; `float("inf")` for no penalty.
-        class_weight: "balanced", or a dictionary from label to weight.
-        solver: "newton", "lbfgs", "gradient", or "auto" for the quicker of the first two.
-        learning_rate, momentum: for "gradient", on whitened inputs; by default, chosen.
-        max_iter: most steps (1,000; with "gradient", 10,000).
-        tol: stop when the loss is within about this share of its minimum.
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse strength of the L2 penalty; `float("inf")` for none.
+    fit_intercept : bool, default=True
+        The intercept is never penalised.
+    class_weight : "balanced" or dict, default=None
+        A weight for each label, which multiplies `sample_weight`.
+    solver : {"auto", "newton", "lbfgs", "gradient"}, default="auto"
+        "auto" takes Newton's method for small problems, else L-BFGS. "newton" takes up to 4,096
+        unknowns. "gradient" keeps a float64 copy of `X`.
+    learning_rate, momentum : float, default=None
+        For "gradient", on whitened inputs. None chooses them.
+    max_iter : int, default=None
+        None means 1,000 steps, or 10,000 with "gradient".
+    tol : float, default=1e-6
+        Stop when the loss is within about this share of its minimum. (scikit-learn's `tol` bounds
+        the gradient.)
 
-    After `fit`: `classes_`, `coef_` and `intercept_` (a row for each class, or one row for two
-    classes), `loss_curve_` (the objective over `C` and the total weight), `n_iter_`, `converged_`;
-    and for `C=inf`, `rank_` and `separating_columns_`.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : array of shape (n_classes, n_features)
+        The rows sum to zero. With two classes there is one row, for the second.
+    intercept_ : array of shape (n_classes,) or (1,)
+    loss_curve_ : list of float
+        The objective over `C` and the total weight, at each step.
+    n_iter_ : int
+    converged_ : bool
+    separating_columns_ : ndarray of int
+        With `C=inf`: the columns that separate classes, if any.
+    rank_ : int or None
+        With `C=inf`: the rank of the inputs.
+
+    Examples
+    --------
+    >>> from accel.models import LogisticRegression
+    >>> hours, passed = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> model = LogisticRegression().fit(hours, passed)
+    >>> model.predict([[1], [6]]).tolist()
+    ['no', 'yes']
+    >>> model.predict_proba([[3.5]]).round(2)
+    array([[0.5, 0.5]])
     """
 
     coef_: Annotated[Array, Saved("targets terms")]
@@ -108,9 +142,18 @@ class LogisticRegression(PolynomialModel, LogitClassifier):
         }
 
     def summary(self, level: float = 0.95, *, names: Any = None) -> Summary:
-        """Each coefficient's standard error, z test, interval and odds ratio, for `C=inf`.
+        """Tabulate each coefficient's standard error, z test, interval and odds ratio.
 
-        With more than two classes, each is set against the first.
+        The errors need `C=inf`. With more than two classes, each is set against the first.
+
+        Parameters
+        ----------
+        level, names
+            As for `LinearRegression.summary`.
+
+        Returns
+        -------
+        `Summary`
         """
         terms, solution = [INTERCEPT, *self._input_names(names)], self._solution
         coef, classes = (

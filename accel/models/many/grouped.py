@@ -35,10 +35,29 @@ def grouped_least_squares(
     fit_intercept: bool = True,
     alpha: float = 0.0,
 ) -> Fits:
-    """Fit `y` to `X (rows, inputs)` separately for each value of `groups (rows,)`.
+    """Fit a line to each group of a table's rows.
 
-    The result has a row for each of its sorted `groups`. Each answer is that of a
-    `LinearRegression` with these options; for a group with no weight it is NaN.
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features) or (n_samples,), or data frame
+    y : array of shape (n_samples,)
+    groups : array of shape (n_samples,)
+        Each row's label: a number, text or a date. A missing label is refused.
+    sample_weight : array of shape (n_samples,), default=None
+    fit_intercept, alpha
+        As for `least_squares`.
+
+    Returns
+    -------
+    `Fits`
+        A row for each group, in sorted order.
+
+    Examples
+    --------
+    >>> from accel.models import grouped_least_squares
+    >>> fits = grouped_least_squares([1, 2, 3, 1, 2, 3], [2, 4, 6, 3, 6, 9], list("aaabbb"))
+    >>> fits.groups.tolist(), fits.coef[:, 0]
+    (['a', 'b'], array([2., 3.]))
     """
     with checked_table(X, y, sample_weight, fit_intercept, alpha) as (rows, model):
         names, codes = factorised("groups", groups, rows.X.shape[0])

@@ -23,7 +23,18 @@ class _Unpacked(NamedTuple):
 
 
 class LeastSquaresResult(_Unpacked):
-    """Unpacks as `coef, intercept, rank`."""
+    """The result of `least_squares`. It unpacks as `coef, intercept, rank`.
+
+    Attributes
+    ----------
+    coef : array of shape (..., n_features)
+    intercept : array of shape (...)
+        Zeros with `fit_intercept=False`.
+    rank : array of shape (...), or None
+        The rank of the inputs, centred if there is an intercept. None with `alpha`.
+    stderr, intercept_stderr : shaped like `coef` and `intercept`
+        Infinite if not determined. NaN with `alpha`, or if no rows are left to estimate the noise.
+    """
 
     stderr: Array  # of `coef`; NaN with `alpha`, or where no rows are left to estimate the noise
     intercept_stderr: Array
@@ -51,10 +62,33 @@ def least_squares(
     max_iter: int | None = None,
     tol: float | None = None,
 ) -> LeastSquaresResult:
-    """Fit `y (..., m)` to `X (..., m, n)`, separately for each index of the leading axes.
+    """Solve an independent least-squares problem for each index of the leading axes.
 
-    Each answer is that of a `LinearRegression` with these options: where many fit equally well,
-    the one of least norm. The leading axes of `X`, `y` and `sample_weight (..., m)` broadcast.
+    Each answer is that of a `LinearRegression` with these options, in float64. The leading axes of
+    `X`, `y` and `sample_weight` broadcast, so one `X` can serve many `y`.
+
+    Parameters
+    ----------
+    X : array of shape (..., n_samples, n_features)
+        Dense. There may be fewer samples than features.
+    y : array of shape (..., n_samples)
+    sample_weight : array of shape (..., n_samples), default=None
+    fit_intercept, solver, learning_rate, momentum, max_iter, tol
+        As for `LinearRegression`.
+    alpha : float, default=0.0
+        The ridge penalty.
+
+    Returns
+    -------
+    `LeastSquaresResult`
+
+    Examples
+    --------
+    >>> from accel.models import least_squares
+    >>> X = np.random.default_rng(0).normal(size=(1000, 50, 2))
+    >>> coef, intercept, rank = least_squares(X, X @ [2.0, -1.0] + 5)
+    >>> coef.shape, coef[0].round(6)
+    ((1000, 2), array([ 2., -1.]))
     """
     model = LinearRegression(
         fit_intercept=fit_intercept,

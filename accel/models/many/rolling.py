@@ -34,10 +34,29 @@ def rolling_least_squares(
     fit_intercept: bool = True,
     alpha: float = 0.0,
 ) -> Fits:
-    """Fit `y` to `X (rows, inputs)` in the `window` rows that end at each row.
+    """Fit a line to the window of rows that ends at each row.
 
-    Each answer is that of a `LinearRegression` with these options. Before the first full window
-    the results are NaN, and `count` is 0.
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features) or (n_samples,), or data frame
+    y : array of shape (n_samples,)
+    window : int
+        The number of rows in a window.
+    sample_weight : array of shape (n_samples,), default=None
+    fit_intercept, alpha
+        As for `least_squares`.
+
+    Returns
+    -------
+    `Fits`
+        A row for each sample. Before the first full window the results are NaN, and `count` is 0.
+
+    Examples
+    --------
+    >>> from accel.models import rolling_least_squares
+    >>> x = np.arange(5.0)
+    >>> rolling_least_squares(x, x**2, 3).coef[:, 0]
+    array([nan, nan,  2.,  4.,  6.])
     """
     window = options.integer("window", window)
     with checked_table(X, y, sample_weight, fit_intercept, alpha) as (rows, model):

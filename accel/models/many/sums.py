@@ -29,7 +29,22 @@ _NUMBERS_AT_ONCE = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """A row for each group or window."""
+    """The result of `grouped_least_squares` or `rolling_least_squares`, with a row for each fit.
+
+    Attributes
+    ----------
+    coef, stderr : array of shape (n_fits, n_terms)
+        The errors are as in `LeastSquaresResult`.
+    intercept, intercept_stderr : array of shape (n_fits,)
+    r2 : array of shape (n_fits,)
+        With `fit_intercept=False`, it is measured about zero.
+    count : array of shape (n_fits,)
+        The rows that carry weight. Where it is 0, the rest is NaN.
+    terms : list of str
+        The name of each column of `coef`.
+    groups : ndarray of shape (n_fits,), or None
+        The sorted labels of the groups.
+    """
 
     coef: Array
     intercept: Array

@@ -166,26 +166,66 @@ def _readable(network: Network) -> dict[str, Any]:
 
 
 class MLPRegressor(_MLP, Regressor):
-    """A multilayer perceptron trained by Adam on squared error. X and y need no scaling.
+    """A multilayer perceptron trained by Adam on squared error. `X` and `y` need no scaling.
 
-    Options:
-        hidden_layer_sizes, activation: the units in each hidden layer; "relu" or "tanh".
-        alpha: a batch's summed loss gains `alpha / 2` times the squared weights on scaled data. By
-            default it is chosen from the number of rows and, for regression, the residuals.
-        batch_size: rows in a step; "auto" is 200.
-        learning_rate_init: the first step size; by default smaller for wider layers.
-        learning_rate: "decaying" falls linearly to zero at `max_iter`, and halves whenever the loss
-            stalls; or "constant".
-        max_iter: most epochs; by default 200, or 20,000 steps if that is more.
-        tol, n_iter_no_change: stop once that many readings of the loss fail to lower it by `tol`.
-            A reading is an epoch, or 20 steps if that is more.
-        early_stopping: read the loss on a held-out `validation_fraction` of the rows, and keep the
-            weights for which it was least.
-        progress: show a progress bar on standard error.
+    Parameters
+    ----------
+    hidden_layer_sizes : tuple of int, default=(100,)
+        The units in each hidden layer.
+    activation : {"relu", "tanh"}, default="relu"
+    alpha : float, default=None
+        The L2 penalty, as in scikit-learn but on the scaled data. None chooses it from the size of
+        the data and, for regression, the residuals.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. "auto" is 200.
+    learning_rate : {"decaying", "constant"}, default="decaying"
+        "decaying" falls linearly to zero at `max_iter`, and halves whenever the loss stalls.
+    learning_rate_init : float, default=None
+        The first step size. None means `0.1 / sqrt(inputs of the widest layer)`, at most 0.01.
+    max_iter : int, default=None
+        The most epochs. None means 200, or 20,000 steps if that is more.
+    tol : float, default=1e-4
+        The least fall in the loss that counts as progress.
+    n_iter_no_change : int, default=10
+        Stop after this many readings of the loss without progress. A reading is an epoch, or 20
+        steps if that is more.
+    early_stopping : bool, default=False
+        Read the loss on held-out rows, and keep the weights for which it was least.
+    validation_fraction : float, default=0.1
+        The share of rows that is held out; for a classifier, of each class.
+    progress : bool, default=False
+        Show a progress bar on standard error.
+    random_state : int or numpy.random.Generator, default=None
+        A seed gives one model on every backend, up to rounding, which grows over a long run.
 
-    After `fit`: `coefs_` and `intercepts_` in the caller's units, `loss_curve_` and
-    `validation_loss_curve_` (mean loss in each epoch, without the penalty), `n_iter_`,
-    `best_iter_` (the epoch whose weights were kept) and `converged_`.
+    Attributes
+    ----------
+    coefs_, intercepts_ : tuple of arrays
+        Each layer's weights `(inputs, units)` and biases `(units,)`, in the units of the data.
+    compressed_columns_ : ndarray of int
+        The inputs whose outliers are shrunk before the first layer.
+    loss_curve_ : list of float
+        Each epoch's mean loss, without the penalty; for regression, on standardised targets.
+    validation_loss_curve_ : list of float or None
+        The same on the held-out rows.
+    n_iter_, best_iter_ : int
+        The epochs run, and the epoch whose weights were kept.
+    converged_ : bool
+        Whether the loss levelled off.
+
+    Notes
+    -----
+    Training keeps a scaled copy of `X` on the device: in float32 for float32 and 8- or 16-bit
+    inputs, else in float64. Weighting a row is not exactly repeating it, since the batches differ.
+
+    Examples
+    --------
+    >>> from accel.models import MLPRegressor
+    >>> year = np.linspace(2000, 2010, 100)[:, None]
+    >>> sales = 50_000 + 100 * (year[:, 0] - 2005) ** 2
+    >>> model = MLPRegressor((16,), random_state=0).fit(year, sales)
+    >>> model.score(year, sales) > 0.99
+    True
     """
 
     def _predict(self, backend: Backend, X: Array) -> Array:
@@ -198,9 +238,33 @@ class MLPRegressor(_MLP, Regressor):
 
 
 class MLPClassifier(_MLP, LogitClassifier):
-    """A multilayer perceptron trained by Adam on cross-entropy. X needs no scaling.
+    """A multilayer perceptron trained by Adam on cross-entropy. `X` needs no scaling.
 
-    Takes the options of `MLPRegressor`, and has its attributes and `classes_`.
+    Each row has one label.
+
+    Parameters
+    ----------
+    hidden_layer_sizes, activation, alpha, batch_size, learning_rate, learning_rate_init, max_iter
+        As for `MLPRegressor`.
+    tol, n_iter_no_change, early_stopping, validation_fraction, progress, random_state
+        As for `MLPRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coefs_, intercepts_, compressed_columns_, loss_curve_, validation_loss_curve_
+        As for `MLPRegressor`.
+    n_iter_, best_iter_, converged_
+        As for `MLPRegressor`.
+
+    Examples
+    --------
+    >>> from accel.models import MLPClassifier
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    >>> model = MLPClassifier((16,), random_state=0).fit(X, X[:, 0] * X[:, 1] > 0)
+    >>> model.predict([[0.5, 0.5], [0.5, -0.5]])
+    array([ True, False])
     """
 
     def _logits(self, backend: Backend, X: Array) -> Array:

@@ -46,21 +46,51 @@ class _Tallies(NamedTuple):
 class NaiveBayes(IncrementalClassifier):
     """Naive Bayes over Gaussian, discrete and binned columns together.
 
-    NaN, None and a category that training never met are missing: the row is judged without that
-    column.
+    Columns that are neither discrete nor binned are Gaussian. NaN, None and a category that
+    training never met are missing: the row is judged without that column.
 
-    Options:
-        discrete: the columns that are categories, numbers or text; by index, by name or as a mask.
-            A frame's text, boolean and categorical columns always are.
-        bins: `{column: bins}`, or one value for every column that is not discrete. A number makes
-            that many bins of about equal counts; a sequence gives their edges.
-        prior: "empirical", "flat", or a weight for each class, in sorted order or as a mapping.
-        alpha: the count from which every category and bin starts.
-        variance_floor: the least variance of a class, as a share of the column's variance within
-            classes.
+    Parameters
+    ----------
+    discrete : sequence, default=None
+        The columns that are categories, as indices, names or a boolean mask. A frame's text,
+        boolean and categorical columns always are.
+    bins : int, sequence or dict, default=None
+        `{column: bins}`, or one value for every column that is not discrete. A number makes at most
+        that many bins of about equal counts. A sequence gives the edges, the outer two included. A
+        value on an inner edge goes to the bin above, and one outside to the nearest bin.
+    prior : {"empirical", "flat"}, sequence or dict, default="empirical"
+        Or a weight for each class, in sorted order or by label.
+    alpha : float, default=1.0
+        Additive smoothing: the count from which every category and bin starts.
+    variance_floor : float, default=1e-4
+        The least variance of a class, as a share of the column's variance within classes. On image
+        features, 0.1 to 1 often classifies better.
 
-    After `fit`: `classes_`, `class_count_`, `class_prior_`; `theta_` and `var_`, for the columns in
-    `gaussian_columns_`; and by column, `categories_` and `bin_edges_`.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    class_count_, class_prior_ : array of shape (n_classes,)
+    gaussian_columns_ : ndarray of shape (n_gaussian,)
+    theta_, var_ : array of shape (n_classes, n_gaussian)
+        The means, and the variances after the floor.
+    categories_, bin_edges_ : dict of int to ndarray
+        The sorted values for each discrete or binned column, by its index.
+
+    Notes
+    -----
+    A column has at most 100,000 bins, and categories and bins times classes may not exceed 2²⁷. A
+    numeric category must lie within ±2⁵³; pass larger identifiers as text. A model with text
+    categories takes only NumPy arrays, lists and data frames.
+
+    Examples
+    --------
+    >>> from accel.models import NaiveBayes
+    >>> X = [[-1.0, "red"], [0.0, "red"], [1.0, "blue"], [1.0, "blue"], [3.0, "blue"]]
+    >>> model = NaiveBayes(discrete=[1]).fit(X, ["no", "no", "no", "yes", "yes"])
+    >>> model.predict_proba([[1.0, "blue"], [None, "green"]]).round(2)
+    array([[0.47, 0.53],
+           [0.6 , 0.4 ]])
     """
 
     class_count_: Annotated[Array, Saved("classes")]
@@ -98,11 +128,30 @@ class NaiveBayes(IncrementalClassifier):
         self.variance_floor = variance_floor
 
     def predict_proba(self, X: Any) -> Array:
-        """`(samples, classes)`: each class's probability."""
+        """Compute the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In float64; for JAX arrays with x64 off, float32.
+        """
         return self._apply(self._class_scores, X, "probability")
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, which keeps probabilities too small to represent."""
+        """Compute the logarithm of `predict_proba`, finite even where that rounds to zero.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+        """
         return self._apply(self._class_scores, X, "log")
 
     def __sklearn_tags__(self) -> Any:

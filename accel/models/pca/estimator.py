@@ -27,14 +27,43 @@ _FLOAT32_INPUTS = 24  # and from here, products in float32
 class PCA(Transformer, Incremental):
     """Principal component analysis, with scikit-learn's attributes and signs.
 
-    Options:
-        n_components: how many to keep; or a share of the variance, between 0 and 1; None keeps all.
-        whiten: scale each component's scores to a variance of one.
+    It is deterministic. The fitted arrays are float64; `transform` and `inverse_transform` return
+    float32 for float32 input.
 
-    `y` is ignored, and a weight counts as that many rows.
+    Parameters
+    ----------
+    n_components : int or float, default=None
+        How many to keep; or, between 0 and 1, a share of the variance to exceed. None keeps the
+        fewer of samples and features.
+    whiten : bool, default=False
+        Scale each component's scores to a variance of one. A component that holds only rounding
+        noise is left unscaled.
 
-    After `fit`: `components_`, `mean_`, `explained_variance_`, `explained_variance_ratio_`,
-    `singular_values_`, `noise_variance_`, `n_components_` and `n_samples_`.
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The largest entry of each is positive.
+    mean_ : array of shape (n_features,)
+    explained_variance_, explained_variance_ratio_ : array of shape (n_components,)
+        Variances are over N - 1.
+    singular_values_ : array of shape (n_components,)
+    noise_variance_ : float
+        The mean variance of the components that were left out.
+    n_components_, n_samples_ : int
+
+    Notes
+    -----
+    The fewer of samples and features may not exceed 16,384; for data in pieces, the features may
+    not.
+
+    Examples
+    --------
+    >>> from accel.models import PCA
+    >>> pca = PCA(1).fit([[0, 0], [3, 4], [6, 8]])
+    >>> pca.components_
+    array([[0.6, 0.8]])
+    >>> pca.transform([[6, 8]])
+    array([[5.]])
     """
 
     components_: Annotated[Array, Saved("targets inputs")]
@@ -57,7 +86,16 @@ class PCA(Transformer, Incremental):
         self.whiten = whiten
 
     def inverse_transform(self, X: Any) -> Array:
-        """The points, in the original features, that have the scores `X`."""
+        """Map scores back to the original features.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_components)
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+        """
         return self._apply(self._restored, X, check=False)
 
     def _fit(self, rows: Rows) -> dict[str, Any]:

@@ -57,20 +57,47 @@ class _Series(NamedTuple):
 class SinusoidalRegression(IntervalRegressor):
     """Least squares for `trend(x) + sum(amplitudes_ * sin(2π x / periods_ + phases_))`.
 
-    There is one input, sampled evenly or not, in any order. No starting values are needed.
+    There is one input, of shape `(n_samples,)` or `(n_samples, 1)`, sampled evenly or not, in any
+    order. It needs no starting values and no shifting. For dates, periods are in days.
 
-    Options:
-        n_components: the number of sinusoids, those in `periods` included.
-        trend_degree: of the polynomial beneath them; 0 is a constant.
-        periods: periods that are known, and so are not fitted. Each one is a component.
-        min_period, max_period: bounds on the other periods. By default, from the shortest that
-            the spacing of x can tell from its aliases, to 10 spans of x over `1 + trend_degree`.
-        max_iter: most steps of one refinement.
+    Parameters
+    ----------
+    n_components : int, default=1
+        The number of sinusoids, those in `periods` included; at most 100.
+    trend_degree : int, default=0
+        The degree of the polynomial trend, at most 10. 0 is a constant.
+    periods : sequence of float, default=None
+        Periods that are known, and so not fitted. Each is a component, even beyond `n_components`.
+    min_period : float, default=None
+        The shortest period to search. None takes the shortest that the spacing of x can tell from
+        its aliases.
+    max_period : float, default=None
+        The longest. None means 10 spans of x, over `1 + trend_degree`.
+    max_iter : int, default=100
+        The most steps of one refinement.
 
-    After `fit`: `periods_` (those given, then those found, largest amplitude first),
-    `amplitudes_`, `phases_` (radians at x = 0), `intercept_`, `trend_coef_` (x, x², ...), `r2_`,
-    `residual_std_`, `period_stderr_`, `amplitude_stderr_`, `phase_stderr_`, `n_iter_` and
-    `converged_`.
+    Attributes
+    ----------
+    periods_ : array of shape (n_components,)
+        Those given, then those found, largest amplitude first.
+    amplitudes_, phases_ : array of shape (n_components,)
+        Phases are radians at x = 0, from -π to π.
+    period_stderr_, amplitude_stderr_, phase_stderr_ : array of shape (n_components,)
+    intercept_ : float
+    trend_coef_ : array of shape (trend_degree,)
+        The coefficients of x, x² and so on.
+    r2_, residual_std_ : float
+        On the training rows.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from accel.models import SinusoidalRegression
+    >>> x = np.random.default_rng(0).uniform(0, 50, 100)
+    >>> model = SinusoidalRegression().fit(x, 1 + 2 * np.sin(2 * np.pi * x / 7))
+    >>> model.periods_.round(3), model.amplitudes_.round(3)
+    (array([7.]), array([2.]))
     """
 
     periods_: Annotated[Array, Saved("waves")]
@@ -160,9 +187,16 @@ class SinusoidalRegression(IntervalRegressor):
     def equation(
         self, precision: int = 4, *, names: Sequence[str] | None = None, target: str = "y"
     ) -> str:
-        """The fit as text.
+        """Write the fit as text. A period has as many digits as keep the phase right.
 
-        Numbers have `precision` decimals, or more where rounding would change the curve.
+        Parameters
+        ----------
+        precision, names, target
+            As for `LinearRegression.equation`.
+
+        Returns
+        -------
+        str
         """
         (name,) = self._input_names(names)
         return f"{target} = {self._waves.text(precision, name)}"
