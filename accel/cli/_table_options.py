@@ -52,10 +52,18 @@ reading_options = together(
     ),
     click.option("--separator", callback=_separator, help="A character, 'tab' or 'space'."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--thousands", callback=_thousands, help="The mark: , . ' or 'space'."),
-    click.option("--date-format", metavar="PATTERN", help="Such as %d/%m/%Y."),
+    click.option("--thousands", callback=_thousands, help="The thousands mark: , . ' or 'space'."),
+    click.option(
+        "--date-format",
+        metavar="PATTERN",
+        help="A strptime pattern, such as %d/%m/%Y, or NAME=PATTERN for some columns only.",
+    ),
     click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1250."),
-    click.option("--sheet", metavar="NAME", help="Of a workbook, or its number [the first]."),
+    click.option(
+        "--sheet",
+        metavar="NAME",
+        help="Of a workbook, or its number [default: the first that is visible and not empty].",
+    ),
     click.option(
         "--header-line", type=click.IntRange(0), metavar="N", help="The header's line; 0 for none."
     ),
@@ -66,20 +74,43 @@ reading_options = together(
 )
 
 descent_options = together(
-    click.option("--learning-rate", type=POSITIVE, metavar="RATE", help="The step of descent."),
+    click.option(
+        "--learning-rate",
+        type=POSITIVE,
+        metavar="RATE",
+        help="The step size of gradient descent, or of mlp.",
+    ),
     click.option("--max-iter", type=COUNT, metavar="N", help="The most steps or epochs."),
-    click.option("--textbook", is_flag=True, help="Descend with no scaling and no momentum."),
+    click.option(
+        "--textbook",
+        is_flag=True,
+        help="Descend from zero, with no scaling and no momentum (linear).",
+    ),
 )
 
 output_options = together(
     click.option(
-        "--precision", type=click.IntRange(0, 17), metavar="N", help="Decimals shown [default: 4]."
+        "--precision",
+        type=click.IntRange(0, 17),
+        metavar="N",
+        help="Decimals in the equation, or more where rounding would change the curve. Other "
+        "numbers have N + 1 digits [default: 4].",
     ),
-    click.option("--plot", type=OUTPUT, help="Draw the fit into a PNG, SVG or PDF file."),
-    click.option("--diagnostics", type=OUTPUT, help="Draw residuals and influence (linear)."),
-    click.option("--animate", type=OUTPUT, help="Save the descent as a GIF."),
+    click.option(
+        "--plot", type=OUTPUT, help="Draw the fit and its band into a PNG, SVG or PDF file."
+    ),
+    click.option(
+        "--diagnostics",
+        type=OUTPUT,
+        help="Draw the residuals, a Q-Q plot and the most influential rows (linear).",
+    ),
+    click.option("--animate", type=OUTPUT, help="Save the descent and its loss curve as a GIF."),
     click.option("--show/--no-show", default=None, help="Show the fit or descent in a window."),
-    click.option("--trace/--no-trace", default=None, help="Print the equation as it improves."),
+    click.option(
+        "--trace/--no-trace",
+        default=None,
+        help="Print the equation as descent improves it. On when that is shown or animated.",
+    ),
     click.option("--save", type=OUTPUT, help="Save the model for `accel predict`."),
 )
 

@@ -33,13 +33,28 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
     type=click.Choice(list(MODELS)),
     default="linear",
     show_default=True,
+    help="mlp classifies if the target is text or is named in --categorical.",
 )
 @click.option("--target", metavar="COLUMN", help="What to predict [default: the last column].")
 @click.option("--columns", multiple=True, metavar="LIST", help="The inputs [default: the rest].")
-@click.option("--categorical", multiple=True, metavar="LIST", help="Columns of categories.")
-@click.option("--log", multiple=True, metavar="LIST", help="Fit these columns' logarithms.")
+@click.option(
+    "--categorical",
+    multiple=True,
+    metavar="LIST",
+    help="Columns of categories, in text or numbers.",
+)
+@click.option(
+    "--log",
+    multiple=True,
+    metavar="LIST",
+    help="Fit the natural logarithms of these inputs, or of the target.",
+)
 @click.option("--weights", metavar="COLUMN", help="Each row's weight.")
-@click.option("--by", metavar="COLUMN", help="Make one fit for each of its values.")
+@click.option(
+    "--by",
+    metavar="COLUMN",
+    help="Make one fit for each of its values. The fits are reported, and not saved or drawn.",
+)
 @click.option("--drop-missing", is_flag=True, help="Leave out rows with a gap in a column in use.")
 @click.option("--keep-totals", is_flag=True, help="Fit rows that look like totals too.")
 @shared.reading_options
@@ -48,21 +63,47 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
     type=click.Choice(["normal", "gradient"]),
     help="The normal equation [default], or gradient descent (linear, logistic).",
 )
-@click.option("--degree", callback=_auto_or(COUNT), metavar="N|auto", help="The highest power.")
+@click.option(
+    "--degree",
+    callback=_auto_or(COUNT),
+    metavar="N|auto",
+    help="The highest power of each input (linear, bayesian).",
+)
 @click.option("--interactions", is_flag=True, help="Add products of inputs (linear, bayesian).")
-@click.option("--no-intercept", is_flag=True, help="Fit no constant term (linear, logistic).")
+@click.option(
+    "--no-intercept", is_flag=True, help="Fit no constant term (linear, bayesian, logistic)."
+)
 @click.option(
     "--alpha",
     callback=_auto_or(click.FloatRange(0)),
     metavar="X|auto",
-    help="L2 penalty (linear, mlp).",
+    help="L2 penalty (linear, mlp). auto cross-validates it (linear).",
 )
 @click.option("--robust", is_flag=True, help="HC3 errors, for unequal noise (linear).")
-@click.option("--cv", type=click.IntRange(2, 100), metavar="K", help="Score on K held-out folds.")
+@click.option(
+    "--cv",
+    type=click.IntRange(2, 100),
+    metavar="K",
+    help="Score on K held-out folds. The normal equation does so unasked, in 5 folds, for up to "
+    "1,000 terms; other models fit K more times.",
+)
 @shared.descent_options
-@click.option("--batch-size", type=COUNT, metavar="N", help="Rows in a step (linear, mlp).")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [0].")
-@click.option("--C", "C", type=POSITIVE, metavar="X", help="Inverse L2 penalty (logistic) [none].")
+@click.option(
+    "--batch-size",
+    type=COUNT,
+    metavar="N",
+    help="Rows in a step (linear with --solver gradient, mlp).",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [default: 0]."
+)
+@click.option(
+    "--C",
+    "C",
+    type=POSITIVE,
+    metavar="X",
+    help="Inverse L2 penalty (logistic) [default: no penalty].",
+)
 @click.option("--components", type=COUNT, metavar="N", help="How many waves (sinusoidal).")
 @click.option(
     "--periods", callback=_list_of(POSITIVE), metavar="LIST", help="Known periods (sinusoidal)."
@@ -72,10 +113,22 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
 )
 @click.option("--min-period", type=POSITIVE, metavar="X", help="The shortest sought (sinusoidal).")
 @click.option("--max-period", type=POSITIVE, metavar="X", help="The longest sought (sinusoidal).")
-@click.option("--hidden", callback=_list_of(COUNT), metavar="LIST", help="Layer sizes (mlp).")
+@click.option(
+    "--hidden",
+    callback=_list_of(COUNT),
+    metavar="LIST",
+    help="Hidden layer sizes, such as 64,32 (mlp).",
+)
 @click.option("--activation", type=click.Choice(["relu", "tanh"]), help="Of hidden layers (mlp).")
-@click.option("--bins", type=click.IntRange(2), metavar="N", help="Bin numbers (naive-bayes).")
-@click.option("--prior", type=click.Choice(["empirical", "flat"]), help="For naive-bayes.")
+@click.option(
+    "--bins",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Cut each numeric input into at most N bins (naive-bayes).",
+)
+@click.option(
+    "--prior", type=click.Choice(["empirical", "flat"]), help="The classes' prior (naive-bayes)."
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on the Dask cluster at this address.")
 @shared.output_options
 @on_backend
@@ -83,7 +136,7 @@ def fit(table: Path, model: str, **options: Any) -> None:
     """Fit a model to a table: CSV, other delimited text, a workbook or Parquet.
 
     A COLUMN is a name or a number from 1. A LIST has commas between its entries, and may hold
-    ranges of columns, as in 2-7.
+    ranges of columns, as in 2-7. An option that does not apply to the model is an error.
     """
     from accel.cli.fit.fitting import fit_table
     from accel.cli.fit.job import Job, Outputs
