@@ -18,7 +18,7 @@ SOURCE = [*ABOVE_THE_SHIM, *ROOT.glob("backends/**/*.py")]
 
 
 def test_the_shim_is_thin_and_documented():
-    manual = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "development" / "architecture.md").read_text(encoding="utf-8")
     methods = [n for n in dir(NumpyBackend) if n[0] != "_" and callable(getattr(NumpyBackend, n))]
     assert len(methods) <= 25
     assert [

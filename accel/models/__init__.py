@@ -1,7 +1,8 @@
 """Estimators, following scikit-learn's conventions, on any backend.
 
-An *array* is a NumPy, CuPy or JAX array or a tensor. As input, a list will do, and for `X` also a
-data frame, a SciPy sparse matrix or a Dask array. Results are of the input's library and device.
+An *array* is a NumPy, CuPy or JAX array or a tensor. As input, a list will do. An estimator's `X`
+may also be a data frame or a SciPy sparse matrix, and for one that need not hold all rows, a
+`Stream` or a Dask array. Results are of the input's library and device.
 
 Besides the attributes that it lists, a fitted estimator has `n_features_in_`, and after a fit to a
 frame with named columns, `feature_names_in_`.

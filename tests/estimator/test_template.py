@@ -32,7 +32,7 @@ from accel.numerics.basis import Basis
 from accel.numerics.columns import describe
 from accel.numerics.polynomials import Terms
 
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+PAGE = Path(__file__).parents[2] / "docs" / "development" / "architecture.md"
 SOURCE = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[1]
 example = sys.modules["kmeans_example"] = ModuleType("kmeans_example")
 exec(SOURCE, vars(example))
