@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet
 # As pip does for any installed package, and so for the peers.
 COMPILE := $(BIN)/python -m compileall -q accel backends features
 
-.PHONY: mnist test lint bench publish gpu-check wheels
+.PHONY: mnist test lint docs bench publish gpu-check wheels
 
 mnist: .venv/run
 	$(BIN)/accel mnist
@@ -17,6 +17,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/docs
+	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env --conf-dir docs . build/manual
 
 bench: .venv/dev
 	$(COMPILE)
@@ -38,6 +41,10 @@ $(BIN)/python:
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[dev,cuda-check]'
 	$(COMPILE)
+	touch $@ .venv/run
+
+.venv/docs: pyproject.toml | $(BIN)/python
+	$(PIP) --editable '.[docs]'
 	touch $@ .venv/run
 
 # For a GPU machine with no network: run this where there is one, and take `wheels/` along.
