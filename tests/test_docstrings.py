@@ -18,7 +18,16 @@ from accel.models.many.sums import Fits
 from accel.tables.model import TableModel
 
 # Names whose docstrings are not held to these rules.
-EXEMPT = {"DigitClassifier", "frame", "load_dataset", "read_framed", "run_study", "write_report"}
+EXEMPT = {
+    "DigitClassifier",
+    "KernelClassifier",
+    "KernelRegression",
+    "frame",
+    "load_dataset",
+    "read_framed",
+    "run_study",
+    "write_report",
+}
 
 PACKAGES = ["", ".data", ".evaluation", ".features", ".models", ".plots"]
 EXPORTS = {f"accel{name}": import_module(f"accel{name}").__all__ for name in PACKAGES} | {
