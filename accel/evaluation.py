@@ -13,6 +13,7 @@ __all__ = [
     "Subsampling",
     "Summary",
     "accuracy",
+    "accuracy_interval",
     "certainty",
     "confusion_matrix",
     "information_gain",
@@ -21,6 +22,7 @@ __all__ = [
     "true_class_probability",
 ]
 
+_Z_95 = 1.959963984540054
 MAX_CLASSES = 20_000  # the confusion matrix then takes 3.2 GB
 MAX_DRAWS = 10_000_000
 _GROUPS = 8
@@ -117,6 +119,32 @@ def accuracy(y_true: Any, y_pred: Any) -> float:
     """
     actual, predicted = _pair(y_true, y_pred)
     return float(np.mean(actual == predicted))
+
+
+def accuracy_interval(y_true: Any, y_pred: Any) -> tuple[float, float]:
+    """Compute Wilson's 95% confidence interval for the accuracy on more such samples.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_samples,)
+        Labels, as numbers or text.
+
+    Returns
+    -------
+    lower, upper : float
+
+    Examples
+    --------
+    >>> from accel.evaluation import accuracy_interval
+    >>> np.round(accuracy_interval([0, 1] * 5, [0, 1] * 5), 2).tolist()
+    [0.72, 1.0]
+    """
+    actual, predicted = _pair(y_true, y_pred)
+    count, right = len(actual), np.count_nonzero(actual == predicted)
+    middle = right + _Z_95**2 / 2
+    reach = _Z_95 * (right * (count - right) / count + _Z_95**2 / 4) ** 0.5
+    total = count + _Z_95**2
+    return max(float(middle - reach) / total, 0.0), min(float(middle + reach) / total, 1.0)
 
 
 def true_class_probability(y_true: Any, probabilities: Any, labels: Any = None) -> np.ndarray:

@@ -57,7 +57,30 @@ class _Section(NamedTuple):
 
 
 def write_report(study: Study, directory: str | os.PathLike[str]) -> Path:
-    """Write `report.html` and its figures into `directory`, and return the page's path."""
+    """Write `report.html`, which needs no other file, and each figure as a PNG beside it.
+
+    Parameters
+    ----------
+    study : Study
+        From `accel.study.run_study`.
+    directory : path
+        It is made if need be. A failure leaves an earlier report whole.
+
+    Returns
+    -------
+    Path
+        That of the page.
+
+    Examples
+    --------
+    >>> from accel.data import Dataset
+    >>> from accel.digits import drawn_digits
+    >>> from accel.report import write_report
+    >>> from accel.study import run_study
+    >>> study = run_study(Dataset(*drawn_digits(2), *drawn_digits(2, random_state=1)))
+    >>> write_report(study, "report").name
+    'report.html'
+    """
     files, parts, links = {}, [], []
     for section in (*_feature_sections(study), *_model_sections(study)):
         picture = files[f"{section.name}.png"] = _png(section.figure)
@@ -220,7 +243,8 @@ def _page(study: Study, links: str, sections: str) -> str:
     for name, m in study.models.items():
         certainty = "–" if m.certainty is None else f"{m.certainty:.2%}"
         mistakes = f"{m.confusion.sum() - m.confusion.trace():,}"
-        rows.append([_name(name), f"{m.accuracy:.2%}", mistakes, certainty])
+        interval = "{:.2%} to {:.2%}".format(*m.accuracy_interval)
+        rows.append([_name(name), f"{m.accuracy:.2%}", interval, mistakes, certainty])
     height, width = data.train_images.shape[1:]
     return f"""<!doctype html>
 <html lang="en">
@@ -236,10 +260,10 @@ def _page(study: Study, links: str, sections: str) -> str:
 <p>{len(data.train_images):,} training and {len(data.test_images):,} test images of
 {height} × {width} pixels, in {len(study.classes):,} classes.
 accel {__version__}, {escape(study.backend)} on {escape(study.device)}.</p>
-{_table(["model", "test accuracy", "mistakes", "certainty"], rows)}
+{_table(["model", "test accuracy", "95% interval", "mistakes", "certainty"], rows)}
 <p>Classic naive Bayes uses arc length, enclosed area, contour count, HOG and moments. The other
-models use direction histograms; the last two are least squares with quadratic terms. Certainty is
-the mean probability given to the true class, and least squares gives no probabilities.</p>
+models use direction histograms; the normal equation and gradient descent add quadratic terms.
+Certainty is the mean probability that naive Bayes gives to the true class.</p>
 <nav>{links}</nav>
 {sections}
 </body>

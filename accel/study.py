@@ -3,21 +3,23 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from accel import evaluation
-from accel._background import as_ink
+from accel._background import as_ink, look_like_ink
 from accel._errors import InputError
 from accel.backends import Array, asarray, computing, selected, to_numpy
 from accel.data import Dataset, load_mnist
-from accel.digits import HISTOGRAMS, DigitClassifier, QuadraticRecipe, image_stack
+from accel.digits.classifier import DigitClassifier, image_stack
+from accel.digits.description import RECIPES
+from accel.digits.quadratic import ALPHA, N_PRODUCTS, TOL, QuadraticRecipe
 from accel.evaluation import Subsampling, Summary
 from accel.extraction import MOMENTS
 from accel.features import deskew, direction_histograms, hog, normalized_moments, shape_features
-from accel.models import NaiveBayes
+from accel.models import LeastSquaresClassifier, NaiveBayes
 
 T = TypeVar("T")
 
@@ -41,6 +43,7 @@ class Outcome:
     probabilities: np.ndarray | None  # (images, classes); least squares has none
     confusion: np.ndarray  # (true class, predicted class)
     accuracy: float
+    accuracy_interval: tuple[float, float]  # 95%, for a test set of this size
     certainty: float | None
     information_gain: np.ndarray  # for each class
     subsampling: Subsampling | None = None  # always set in a finished study
@@ -59,10 +62,15 @@ class Study:
     features: dict[str, np.ndarray]
     hog_options: dict[str, Any]  # `hog(deskew(images), **hog_options)` gives `features["hog"]`
     information_gain: dict[str, np.ndarray]  # for each class, of naive Bayes on one feature alone
-    # "naive_bayes_classic", "naive_bayes", "normal_equation" and "gradient_descent"
+    # "naive_bayes_classic", "naive_bayes", "normal_equation", "gradient_descent", "kernel"
     models: dict[str, Outcome]
-    classifier: DigitClassifier  # "normal_equation", the best on held-out digits
     seconds: dict[str, float]  # by stage, in order
+    kernel: DigitClassifier | None = None
+
+    @cached_property
+    def classifier(self) -> DigitClassifier:
+        """The "kernel" model, or else that of "normal_equation", which is then fitted again."""
+        return self.kernel or DigitClassifier().fit(*self.data[:2])
 
     @property
     def images(self) -> int:
@@ -78,26 +86,51 @@ class Study:
             "seconds": self.seconds,
             "models": {name: _figures(outcome) for name, outcome in self.models.items()},
             "information_gain": self.information_gain,
-        }
+        } | ({"recipe": self.kernel.recipe} if self.kernel else {})
 
 
 def _figures(outcome: Outcome) -> dict[str, Any]:
-    names = ("accuracy", "confusion", "certainty", "information_gain")
+    names = ("accuracy", "accuracy_interval", "confusion", "certainty", "information_gain")
     drawn = outcome.subsampling._asdict() if outcome.subsampling else {}
     drawn = {k: v._asdict() if isinstance(v, Summary) else v for k, v in drawn.items()}
     return {name: getattr(outcome, name) for name in names} | {"subsampling": drawn}
 
 
 def run_study(
-    data: Dataset | Callable[[], Dataset] = load_mnist,
-    announce: Callable[[str], Any] = lambda stage: None,
+    data: Dataset | Callable[[], Dataset] | None = None,
+    announce: Callable[[str], Any] | None = None,
+    *,
+    best: bool = False,
 ) -> Study:
     """Train on the training images and test on the others, on the selected backend.
 
-    `data` is a data set, or a function that reads one. `announce` is told as each stage begins.
+    Parameters
+    ----------
+    data : Dataset or callable, default=None
+        A data set, or a function that reads one. None is MNIST.
+    announce : callable, default=None
+        It is given the name of each stage, as that begins.
+    best : bool, default=False
+        Add the "kernel" model. With the default `data` it also learns from drawn digits; with
+        other data it chooses its recipe on held-out training images.
+
+    Returns
+    -------
+    Study
+        Each model's predictions and scores under `models`, the classic `features` of the test
+        images, the `seconds` of each stage, and the most accurate model as `classifier`.
+
+    Examples
+    --------
+    >>> from accel.data import Dataset
+    >>> from accel.digits import drawn_digits
+    >>> from accel.study import run_study
+    >>> study = run_study(Dataset(*drawn_digits(100), *drawn_digits(20, random_state=1)))
+    >>> list(study.models)
+    ['naive_bayes_classic', 'naive_bayes', 'normal_equation', 'gradient_descent']
     """
-    clock = _Clock(announce)
-    data = clock.run("load", lambda: _checked(data() if callable(data) else data))
+    clock, source = _Clock(announce or (lambda stage: None)), load_mnist if data is None else data
+    data = clock.run("load", lambda: _checked(source() if callable(source) else source))
     classes, shape = np.union1d(data.train_labels, data.test_labels), data.train_images.shape[1:]
     judge = _Judge(data.train_labels, data.test_labels, classes)
 
@@ -107,20 +140,25 @@ def run_study(
         lambda: [deskew(asarray(as_ink(x))) for x in (data.train_images, data.test_images)],
     )
     models, features, gains = _classic_study(clock, judge, upright)
+    directions, grid, _ = RECIPES["ink"]
     histograms = clock.run(
-        "directions", lambda: [direction_histograms(x, **HISTOGRAMS, deskew=False) for x in upright]
+        "directions",
+        lambda: [direction_histograms(x, directions, grid, deskew=False) for x in upright],
     )
     upright.clear()
 
-    normal, gradient = DigitClassifier(), DigitClassifier(solver="gradient")
-    recipe = clock.run("pca", lambda: QuadraticRecipe.of(histograms[0], normal.n_products))
+    recipe = clock.run("pca", lambda: QuadraticRecipe.of(histograms[0], N_PRODUCTS))
     models["naive_bayes"] = clock.run("naive_bayes", lambda: _best_bayes(judge, recipe, histograms))
     terms = clock.run("quadratic_terms", lambda: [recipe.terms(x) for x in histograms])
     histograms.clear()
-    for name, model in (("normal_equation", normal), ("gradient_descent", gradient)):
-        models[name] = clock.run(name, partial(judge.least_squares, model, terms, recipe, shape))
+    for name, solver in (("normal_equation", "normal"), ("gradient_descent", "gradient")):
+        models[name] = clock.run(name, partial(judge.least_squares, solver, terms))
     terms.clear()
 
+    kernel = None
+    if best:
+        kernel = clock.run("kernel", partial(_kernel_model, data, source is load_mnist))
+        models["kernel"] = clock.run("kernel_test", partial(judge.scored, kernel, data.test_images))
     models = clock.run("subsampling", partial(judge.subsampled, models))
     backend = selected()
     return Study(
@@ -132,9 +170,19 @@ def run_study(
         hog_options=hog_options(shape),
         information_gain=gains,
         models=models,
-        classifier=normal,
+        kernel=kernel,
         seconds=clock.seconds,
     )
+
+
+def _kernel_model(data: Dataset, is_mnist: bool) -> DigitClassifier:
+    from accel.digits.training import best_recipe, digit_reader
+
+    images, labels = data[:2]
+    if is_mnist:
+        return digit_reader(images, labels, "kernel")
+    recipe = best_recipe(images, labels, "ink" if look_like_ink(images) else "photograph")
+    return DigitClassifier(model="kernel", recipe=recipe).fit(images, labels)
 
 
 class _Clock:
@@ -246,15 +294,13 @@ class _Judge:
         probabilities[:, np.searchsorted(self.classes, model.classes_)] = np.exp(logs)
         return self._outcome(model.classes_, logs, probabilities)
 
-    def least_squares(
-        self,
-        model: DigitClassifier,
-        terms: list[Array],
-        recipe: QuadraticRecipe,
-        shape: tuple[int, ...],
-    ) -> Outcome:
-        model.fit_terms(terms[0], self.train_labels, recipe, shape)
-        return self._outcome(model.classes_, to_numpy(model.score_terms(terms[1])), None)
+    def least_squares(self, solver: str, terms: list[Array]) -> Outcome:
+        model = LeastSquaresClassifier(alpha=ALPHA, solver=solver, tol=TOL)
+        return self.scored(model.fit(terms[0], self.train_labels), terms[1])
+
+    def scored(self, model: Any, inputs: Array) -> Outcome:
+        scores = to_numpy(model._apply(model._class_scores, inputs))
+        return self._outcome(model.classes_, scores, None)
 
     def _outcome(
         self, known: np.ndarray, scores: np.ndarray, probabilities: np.ndarray | None
@@ -267,6 +313,7 @@ class _Judge:
             probabilities=probabilities,
             confusion=evaluation.confusion_matrix(actual, predicted, classes),
             accuracy=evaluation.accuracy(actual, predicted),
+            accuracy_interval=evaluation.accuracy_interval(actual, predicted),
             certainty=(
                 None
                 if probabilities is None

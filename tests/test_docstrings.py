@@ -17,21 +17,8 @@ from accel.models.many.interface import LeastSquaresResult
 from accel.models.many.sums import Fits
 from accel.tables.model import TableModel
 
-# Names whose docstrings are not held to these rules.
-EXEMPT = {
-    "DigitClassifier",
-    "KernelClassifier",
-    "KernelRegression",
-    "frame",
-    "load_dataset",
-    "read_framed",
-    "run_study",
-    "write_report",
-}
-
-PACKAGES = ["", ".data", ".evaluation", ".features", ".models", ".plots"]
+PACKAGES = ["", ".data", ".digits", ".evaluation", ".features", ".models", ".plots"]
 EXPORTS = {f"accel{name}": import_module(f"accel{name}").__all__ for name in PACKAGES} | {
-    "accel.digits": ["DigitClassifier"],
     "accel.report": ["write_report"],
     "accel.study": ["run_study"],
 }
@@ -41,7 +28,7 @@ COMMON_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}  # in the docstring 
 
 def public_objects():
     for module, names in EXPORTS.items():
-        for name in sorted(set(names) - EXEMPT):
+        for name in sorted(names):
             if not inspect.ismodule(found := getattr(import_module(module), name)):
                 yield found
 

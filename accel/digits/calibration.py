@@ -72,7 +72,7 @@ def calibrate(
     is_real = codes >= 0
     weights = np.concatenate([weights, np.full(len(strange), weights.sum() / 2 / len(strange))])
     held, scores, screened = [], [], []
-    for out in _folds(codes):
+    for out in folds(codes):
         train = ~out & is_real
         model = fit(terms[train], codes[train], weights[train])
         screen = fit(terms[~out], is_real[~out], weights[~out])
@@ -89,7 +89,7 @@ def calibrate(
     return fitted(np.vstack(scores), np.hstack(screened), codes[rows], weights[rows]), screen
 
 
-def _folds(codes: np.ndarray) -> Iterator[np.ndarray]:
+def folds(codes: np.ndarray) -> Iterator[np.ndarray]:
     """Masks of images to hold out, until there are enough. A class's only image is never held."""
     fold = np.empty(len(codes), int)
     fold[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _FOLDS
@@ -97,7 +97,7 @@ def _folds(codes: np.ndarray) -> Iterator[np.ndarray]:
     fold[counts[codes + 1] < 2] = -1
     total = 0
     for k in range(_FOLDS if np.count_nonzero(counts[1:]) > 1 else 0):
-        if real := np.count_nonzero((fold == k) & (codes >= 0)):
+        if real := int(np.sum((fold == k) & (codes >= 0))):
             yield fold == k
         if (total := total + real) >= _ENOUGH:
             return

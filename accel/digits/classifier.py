@@ -15,7 +15,7 @@ from accel.core.state import Saved, State
 from accel.digits import calibration
 from accel.digits.calibration import Calibration
 from accel.digits.description import RECIPES, Description
-from accel.digits.quadratic import ALPHA, N_PRODUCTS, QuadraticRecipe
+from accel.digits.quadratic import ALPHA, N_PRODUCTS, TOL, QuadraticRecipe
 from accel.estimator.classifier import Classifier, ScoreClassifier
 from accel.models import KernelClassifier, LeastSquaresClassifier
 
@@ -29,21 +29,21 @@ class DigitClassifier(Classifier):
 
     Parameters
     ----------
-    model : {"quadratic", "kernel"}, default "quadratic"
+    model : {"quadratic", "kernel"}, default="quadratic"
         A `LeastSquaresClassifier` on the features and on products of their principal components;
         or a `KernelClassifier` on the features, which is slower and more accurate.
-    recipe : {"ink", "photograph"}, default "ink"
+    recipe : {"ink", "photograph"}, default="ink"
         For ink, light or dark on a plain background, the features are the direction histograms of
         the deskewed image. For photographs they are finer histograms, and brightness.
-    n_products : int, default 900
+    n_products : int, default=900
         Of the quadratic model; at most 10,000. More are slower and slightly better.
-    alpha : float, default 0.03
+    alpha : float, default=0.03
         The quadratic model's ridge penalty.
-    solver : {"normal", "gradient"}, default "normal"
+    solver : {"normal", "gradient"}, default="normal"
         As for `LeastSquaresClassifier`.
-    tol : float, default 0.1
+    tol : float, default=0.1
         Of the gradient solver.
-    n_centres : int, default 10,000
+    n_centres : int, default=10000
         Of the kernel model.
 
     Attributes
@@ -54,6 +54,9 @@ class DigitClassifier(Classifier):
         Height and width.
     reads_ink_ : bool
         Whether the training images were characters. If not, `read` resizes a picture whole.
+    recipe_ : object or None
+        The quadratic model's principal components, and the pairs that it multiplies.
+    model_ : LeastSquaresClassifier or KernelClassifier
 
     Examples
     --------
@@ -87,7 +90,7 @@ class DigitClassifier(Classifier):
         n_products: int = N_PRODUCTS,
         alpha: float = ALPHA,
         solver: str = "normal",
-        tol: float = 0.1,
+        tol: float = TOL,
         n_centres: int = 10_000,
     ) -> None:
         self.model = model
@@ -99,21 +102,47 @@ class DigitClassifier(Classifier):
         self.n_centres = n_centres
 
     def fit(self, images: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
-        """Learn from `images` of shape `(count, height, width)`, in any range of values, and from
-        one label for each."""
+        """Learn from labelled images.
+
+        Parameters
+        ----------
+        images : array of shape (count, height, width)
+            In any range of values.
+        y : array of shape (count,)
+            Labels, as numbers or text.
+        sample_weight : array of shape (count,), default=None
+
+        Returns
+        -------
+        self
+        """
         return self._fit_images(images, y, sample_weight)
 
     def decision_function(self, images: Any) -> Array:
-        """`(count, classes)` scores, near 1 for the right class and near 0 for the others.
+        """Score each class: near 1 for the right one, and near 0 for the others.
 
-        A blank image has the same score for every class.
+        Parameters
+        ----------
+        images : array of shape (count, height, width)
+
+        Returns
+        -------
+        array of shape (count, n_classes)
+            Also with two classes. A blank image has the same score for all.
         """
         return self._apply(self._class_scores, images)
 
     def predict_proba(self, images: Any) -> Array:
-        """`(count, classes)` probabilities, calibrated on held-out training images.
+        """Give each class a probability, calibrated on held-out training images.
 
-        For a blank image, or one that is unlike any class, they are nearly even.
+        Parameters
+        ----------
+        images : array of shape (count, height, width)
+
+        Returns
+        -------
+        array of shape (count, n_classes)
+            Rows add up to 1. For a blank image, or one that is unlike any class, they are even.
         """
         return self._apply(self._probabilities, images)
 

@@ -76,9 +76,9 @@ def drawn_digits(count: int = 12_000, random_state: Any = 0) -> tuple[np.ndarray
 
     Parameters
     ----------
-    count : int, default 12,000
+    count : int, default=12000
         How many to draw.
-    random_state : int, Generator or None, default 0
+    random_state : int, Generator or None, default=0
         The same seed gives the same digits.
 
     Returns

@@ -13,6 +13,7 @@ from accel.models import PCA
 MAX_PRODUCTS = 10_000
 N_PRODUCTS = 900
 ALPHA = 0.03
+TOL = 0.1
 # Products of components are small beside the histograms; times `GAIN`, they suit the same penalty.
 GAIN = 4.0
 # Products are ranked by `(i + HEAD_START) * (j + HEAD_START)`, which pairs a strong component

@@ -131,6 +131,7 @@ class Picture:
         self.shape = model.image_shape_
         self.candidates: list[_Candidate] = []
         self.lines: list[Line] = []
+        self.plainness = 1.0
         found = (
             image
             if is_framed
@@ -139,8 +140,9 @@ class Picture:
         if isinstance(found, Ink):
             self.ink, self.lines = found, find_lines(found.marks[:MAX_CHARACTERS])
             self.pieces = [(mark, line) for line in self.lines for mark in line.pieces]
+            self.plainness = found.plainness([mark for mark, _ in self.pieces])
             self.candidates += self._uncut()
-        elif np.ptp(1.0 * found):
+        elif found.max() > found.min():
             height, width = np.shape(image)[:2]
             self.candidates.append(_Candidate(0, 1, 1, found, (0, 0, width, height)))
 
@@ -194,9 +196,13 @@ class Picture:
 
     def cut_doubtful(self) -> None:
         """Add the parts of pieces that are wide, and do not read well whole."""
+        if not self.lines:
+            return
         alone = [c for c in self.candidates if c.stop - c.start == 1 and c.frame is not None]
-        doubtful = [int(c.start) for c in alone if self.lines and c.probability < _SURE]
-        for start in doubtful if len(doubtful) <= _MAX_CUT_MARKS else ():
+        doubtful = [int(c.start) for c in alone if c.probability < _SURE]
+        if self.plainness < 0.1 or len(doubtful) > _MAX_CUT_MARKS:  # no cut would save it
+            return
+        for start in doubtful:
             mark, line = self.pieces[start]
             height = min(mark.height, line.height)
             if _NARROWEST_PAIR * height < mark.width < 12 * height:
@@ -214,7 +220,9 @@ class Picture:
                     yield self._candidate(start + first / count, start + last / count, odds, part)
 
     def reading(self, classes: list[Any], min_confidence: float) -> Reading:
-        found = [(c, c.probability * share) for c, share in _best_path(self.candidates)]
+        found = [
+            (c, c.probability * share * self.plainness) for c, share in _best_path(self.candidates)
+        ]
         characters = [
             Character(
                 classes[c.best] if sure >= min_confidence else None, classes[c.best], sure, c.box
@@ -223,7 +231,7 @@ class Picture:
         ]
         if not characters:
             return Reading(None, None, None, [])
-        gaps = self._separators([c for c, _ in found], any(len(str(x)) > 1 for x in classes))
+        gaps = self._separators([c for c, _ in found], classes)
         guess = characters[0].guess
         if len(characters) > 1 or gaps[0]:
             guess = "".join(f"{gap}{c.guess}" for gap, c in zip(gaps, characters, strict=True))
@@ -232,11 +240,12 @@ class Picture:
             guess if confidence >= min_confidence else None, guess, confidence, characters
         )
 
-    def _separators(self, path: list[_Candidate], always_space: bool) -> list[str]:
+    def _separators(self, path: list[_Candidate], classes: list[Any]) -> list[str]:
         """What stands before each character: a new line, a space, a sign, or nothing."""
         if not self.lines:
             return [""]
         separators, before = [], None
+        always_space = any(len(str(label)) > 1 for label in classes)  # they are words
         for candidate in path:
             mark, line = self.pieces[int(candidate.start)]
             left, text = -np.inf, ""
@@ -292,6 +301,8 @@ def _best_path(candidates: list[_Candidate]) -> Iterator[tuple[_Candidate, float
 
 def _best_text(stretch: list[_Candidate], end: float) -> Iterator[tuple[_Candidate, float]]:
     """A beam search. Paths that cut differently but read the same add their odds."""
+    if len(stretch) == 1:
+        return iter([(stretch[0], 1.0)])
     texts: dict[float, dict[tuple[int, ...], list[Any]]] = defaultdict(dict)
     texts[stretch[0].start][()] = [0.0, 0.0, ()]  # log odds of all its paths, and of the best; that
     for c in stretch:

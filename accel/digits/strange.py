@@ -17,23 +17,18 @@ def non_characters(
     shape = (images.shape[1], images.shape[2])
     if not is_ink or min(shape) < 8:
         return _noise(count, shape, random)
-    each = -(-count // 8)
+    each = -(-count // 9)
 
     def some(count: int) -> np.ndarray:
         ink = to_numpy(as_ink(images[random.integers(len(images), size=count)])).astype("float32")
         return ink / np.maximum(ink.max(axis=(1, 2), keepdims=True), 1e-30)
 
-    clouds = _noise(each, shape, random)
     unframed = [
         _pairs(some(3 * each), some(3 * each), random),
         _parts(some(each), random),
         np.maximum(some(each), np.roll(some(each), shape[0] // 3, axis=1)[:, :, ::-1]),
         np.rot90(some(each), axes=(1, 2)),
-        np.clip(
-            random.uniform(2, 8, (each, 1, 1)) * (clouds - random.uniform(0.3, 0.7, (each, 1, 1))),
-            0,
-            1,
-        ),
+        _blots(2 * each, shape, random),
     ]
     framed = [in_frames(ink[ink.max(axis=(1, 2)) > 0.5], shape) for ink in unframed]
     return np.concatenate([*framed, _noise(each, shape, random)])
@@ -50,6 +45,16 @@ def _noise(count: int, shape: tuple[int, int], random: np.random.Generator) -> n
     noise = np.concatenate(parts)
     noise -= noise.min(axis=(1, 2), keepdims=True)
     return noise / np.maximum(noise.max(axis=(1, 2), keepdims=True), 1e-30)
+
+
+def _blots(count: int, shape: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """Patches of cloud, from scattered ones to a single solid figure with some shading."""
+    down, across = (np.linspace(-1, 1, side, dtype="float32") ** 2 for side in shape)
+    pull, narrow, level, steep, shade = random.random((5, count, 1, 1), "float32")
+    hill = 1 - down[:, None] - across * (1 + 2 * narrow**2)
+    field = (1 - pull) * _noise(count, shape, random)[::-1] + pull * hill
+    figures = np.clip((3 + 20 * steep) * (field - 0.2 - 0.4 * level), 0, 1)
+    return figures * (1 - 0.7 * shade * random.permutation(_noise(count, shape, random)))
 
 
 def _pairs(left: np.ndarray, right: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -69,7 +74,7 @@ def _parts(ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The left or the right of the wider characters."""
     count, _, width = ink.shape
     start, stop = ends(ink, 1)
-    is_left = random.random(count) < 0.5
+    is_left = np.arange(count) % 2 == 0
     share = random.uniform(0.3, 0.55, count)
     cut = start + (stop - start) * np.where(is_left, share, 1 - share)
     kept = (np.arange(width) + 0.5 < cut[:, None]) == is_left[:, None]

@@ -33,7 +33,7 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
     type=click.Choice(list(MODELS)),
     default="linear",
     show_default=True,
-    help="mlp classifies if the target is text or is named in --categorical.",
+    help="mlp and kernel classify if the target is text or is named in --categorical.",
 )
 @click.option("--target", metavar="COLUMN", help="What to predict [default: the last column].")
 @click.option("--columns", multiple=True, metavar="LIST", help="The inputs [default: the rest].")
@@ -77,8 +77,9 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
     "--alpha",
     callback=_auto_or(click.FloatRange(0)),
     metavar="X|auto",
-    help="L2 penalty (linear, mlp). auto cross-validates it (linear).",
+    help="L2 penalty (linear, mlp, kernel). auto cross-validates it, as kernel does unasked.",
 )
+@click.option("--centres", type=COUNT, metavar="N", help="More are slower and finer (kernel).")
 @click.option("--robust", is_flag=True, help="HC3 errors, for unequal noise (linear).")
 @click.option(
     "--cv",
@@ -95,7 +96,10 @@ def _auto_or(kind: click.ParamType) -> Callable[..., Any]:
     help="Rows in a step (linear with --solver gradient, mlp).",
 )
 @click.option(
-    "--seed", type=click.IntRange(0), metavar="N", help="For mini-batches and mlp [default: 0]."
+    "--seed",
+    type=click.IntRange(0),
+    metavar="N",
+    help="For mini-batches, mlp and kernel [default: 0].",
 )
 @click.option(
     "--C",

@@ -16,7 +16,12 @@ from accel.tables.roles import Roles
 from accel.tables.samples import Samples
 from accel.tables.table import Table, listed
 
-_RENAMED = {"seed": "random_state", "components": "n_components", "hidden": "hidden_layer_sizes"}
+_RENAMED = {
+    "centres": "n_centres",
+    "seed": "random_state",
+    "components": "n_components",
+    "hidden": "hidden_layer_sizes",
+}
 _FREE_TERMS = 1000  # with more, solving for each fold costs more than the pass itself
 _WEAK_C = 10.0  # a prior standard deviation of about 3 in log-odds for each one of an input
 
@@ -34,8 +39,8 @@ def check(model: str, options: dict[str, Any]) -> None:
             raise InputError(f"{flag(name)} applies only to the gradient solver; choose that one")
     if model == "linear" and "seed" in options and "batch_size" not in options:
         raise InputError("--seed shuffles mini-batches; it needs --batch-size")
-    if model != "linear" and options.get("alpha") == "auto":
-        raise InputError("--alpha auto is for the linear model; give the penalty as a number")
+    if model == "mlp" and options.get("alpha") == "auto":
+        raise InputError("--alpha auto is not for the mlp model; give the penalty as a number")
     if "robust" in options and (options.get("alpha") or "batch_size" in options):
         raise InputError("--robust needs a fit with errors: one without --alpha or --batch-size")
     if model == "logistic" and options.get("solver") == "normal":

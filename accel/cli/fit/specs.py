@@ -50,6 +50,12 @@ MODELS = {
         ("hidden", "activation", "alpha", "learning_rate", "max_iter", "batch_size", "seed"),
         ("classes",),
     ),
+    "kernel": ModelSpec(
+        "KernelRegression",
+        "KernelClassifier",
+        ("alpha", "centres", "seed"),
+        ("classes", "alpha", "gamma"),
+    ),
     "naive-bayes": ModelSpec(
         None,
         "NaiveBayes",

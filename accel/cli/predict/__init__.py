@@ -25,6 +25,18 @@ from accel.cli._shared import on_backend
     help="Of that interval [default: 0.95].",
 )
 @click.option("--skip-missing", is_flag=True, help="Give rows with gaps an empty prediction.")
+@click.option(
+    "--min-confidence",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Under this, a label is (unsure) (images) [default: 0.5].",
+)
+@click.option(
+    "--annotate",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Draw what was read on a copy of each picture, in this folder (images).",
+)
 @shared.reading_options
 @on_backend
 def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options: Any) -> None:
@@ -38,6 +50,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options
     if not is_saved_model(model_file) and inputs[-1].is_file() and is_saved_model(inputs[-1]):
         raise InputError(f"{model_file} is not a model; give the model first, then its inputs")
     model = load(model_file)
+    for_images = {name: options.pop(name) for name in ("min_confidence", "annotate")}
     if isinstance(model, DigitClassifier):
         from accel.cli.predict.images import predict_images
 
@@ -45,10 +58,12 @@ def predict(model_file: Path, inputs: tuple[Path, ...], as_json: bool, **options
             raise InputError(
                 f"{shared.flag(name)} is for tables; {model_file} is a model of images"
             )
-        predict_images(model, inputs, as_json)
+        predict_images(model, inputs, as_json, **for_images)
         return
     from accel.cli.predict.table import predict_table
 
+    for name in shared.given(for_images):
+        raise InputError(f"{shared.flag(name)} is for images; {model_file} is a model of tables")
     if len(inputs) > 1:
         raise InputError(f"{model_file} is a model of tables; give one table, not {len(inputs)}")
     predict_table(model_file, model, inputs[0], as_json, options)

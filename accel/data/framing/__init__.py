@@ -1,10 +1,11 @@
 """Bringing a photo or scan of one character to the form of an MNIST digit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from PIL import Image
 
+from accel._background import look_like_ink
 from accel._errors import InputError
 from accel.backends import to_numpy
 from accel.backends.threads import share_out
@@ -15,11 +16,28 @@ from accel.data.images import MNIST_SHAPE, FilePath, read_image, to_grey
 
 
 def frame(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray:
-    """Find the character in a picture, and draw it as MNIST would: uint8, bright on black, within
-    5/7 of the frame, with its centre of mass in the middle. A blank page gives all zeros.
+    """Find the main character in a picture, and draw it as MNIST would.
 
-    `image` is `(height, width)`, or has a last axis of RGB or RGBA. Ink may be dark or light.
-    Thin strokes are widened. An image of this `shape` that is framed already stays as it is.
+    Parameters
+    ----------
+    image : array of shape (height, width), or with a last axis of RGB or RGBA
+        Ink may be dark or light. An image of this `shape` that is framed already stays as it is.
+    shape : tuple of int, default=(28, 28)
+        Of the frame.
+
+    Returns
+    -------
+    uint8 array of this `shape`
+        Bright on black, within 5/7 of the frame, with its centre of mass in the middle and thin
+        strokes widened. A blank page gives zeros.
+
+    Examples
+    --------
+    >>> from accel.data import frame
+    >>> page = np.full((200, 300), 230)
+    >>> page[40:120, 50:54] = 20
+    >>> int(frame(page)[14, 14])
+    255
     """
     found = find_writing(image, shape)
     return placed(found.pixels(found.character), shape) if isinstance(found, Ink) else found
@@ -28,7 +46,7 @@ def frame(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray
 def find_writing(image: np.ndarray, shape: tuple[int, int]) -> Ink | np.ndarray:
     """The ink in a picture; or a frame, if the picture is blank or is framed already."""
     image = _checked(image)
-    grey = _eight_bit(to_grey(image))
+    grey = eight_bit(to_grey(image))
     if grey.shape == tuple(shape):
         for bright in (grey, 255 - grey):
             if _is_framed(bright):
@@ -38,21 +56,58 @@ def find_writing(image: np.ndarray, shape: tuple[int, int]) -> Ink | np.ndarray:
 
 
 def read_framed(paths: Sequence[FilePath], shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray:
-    """Read and `frame` image files, on all cores: `(count, height, width)`."""
+    """Read and `frame` image files, on all cores.
+
+    Parameters
+    ----------
+    paths : sequence of paths
+    shape : tuple of int, default=(28, 28)
+        Of each frame.
+
+    Returns
+    -------
+    uint8 array of shape (count, height, width)
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> from accel.data import read_framed
+    >>> Image.new("L", (90, 60), 255).save("blank.png")
+    >>> read_framed(["blank.png"]).shape
+    (1, 28, 28)
+    """
+    return read_each(frame, paths, shape)
+
+
+def read_each(
+    prepare: Callable[[np.ndarray, tuple[int, int]], np.ndarray],
+    paths: Sequence[FilePath],
+    shape: tuple[int, int],
+) -> np.ndarray:
+    """Image files, each brought to `shape` by `frame` or by `resized`."""
     images = np.empty((len(paths), *shape), "uint8")
 
     def read(indices: Iterable[int]) -> None:
         for k in indices:
-            images[k] = frame(read_image(paths[k]), shape)
+            images[k] = prepare(read_image(paths[k]), shape)
 
     for start in range(0, len(paths), 256):  # in turns, so that a damaged file ends it soon
         share_out(read, range(start, min(start + 256, len(paths))))
     return images
 
 
+def is_writing(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> bool:
+    """Whether this shows a character on plain paper, or only the paper; and so is no photograph."""
+    found = find_writing(image, shape)
+    if not isinstance(found, Ink):
+        return look_like_ink((found if found.any() else resized(image, shape))[None])
+    framed = placed(found.pixels(found.character), shape)
+    return found.plainness(found.marks[:50]) > 0.5 and look_like_ink(framed[None])
+
+
 def resized(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray:
     """A whole photograph in grey, as uint8 of this shape."""
-    grey = Image.fromarray(_eight_bit(to_grey(_checked(image))))
+    grey = Image.fromarray(eight_bit(to_grey(_checked(image))))
     return np.asarray(grey.resize(shape[::-1], Image.Resampling.BILINEAR, reducing_gap=3))
 
 
@@ -69,7 +124,7 @@ def _checked(image: np.ndarray) -> np.ndarray:
     return image
 
 
-def _eight_bit(grey: np.ndarray) -> np.ndarray:
+def eight_bit(grey: np.ndarray) -> np.ndarray:
     """Deep files seldom fill their type: white is the least usual maximum that holds them."""
     if grey.dtype == "uint8":
         return grey
@@ -97,7 +152,7 @@ def _strongest_ink(image: np.ndarray, grey: np.ndarray) -> Ink | None:
     found = [find_ink(grey)]
     opaque = image.ndim == 3 and (image.shape[2] == 3 or image[..., 3].min() > 0)
     if opaque and (found[0] is None or found[0].contrast < FAINT):
-        colours = _eight_bit(image[..., :3])
+        colours = eight_bit(image[..., :3])
         others = (find_ink(colours[..., c]) for c in range(3))
         found += [ink for ink in others if ink and ink.contrast >= FAINT]
     return max(filter(None, found), key=lambda ink: ink.contrast, default=None)

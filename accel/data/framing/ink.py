@@ -23,6 +23,7 @@ _WORKING_HEIGHT = 40  # pixels that a character keeps, however large its page
 _MIN_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
 _MIN_EXTENT = 5  # pixels
 _THRESHOLD = 0.2  # of the ink's contrast
+_MAX_CLUTTER = 0.85  # other edges over those of the writing, at which it is as likely none
 FAINT = 0.2  # a contrast that shading can reach too
 
 
@@ -48,6 +49,7 @@ class Ink:
     page: Page  # turned so that the ink is dark
     paper: np.ndarray
     depth: np.ndarray  # how far each pixel differs from the paper
+    printed: np.ndarray  # where ruling and boxes were erased
     marks: list[Mark]  # the main one first
     contrast: float
     dark: bool
@@ -70,6 +72,24 @@ class Ink:
             own | (depth <= _THRESHOLD * self.contrast)
         )
         return np.minimum(depth * near / mark.contrast(self.depth), 1)
+
+    def plainness(self, marks: list[Mark]) -> float:
+        """From 1, if near the main mark there are no edges but the outlines of `marks`, to 0.
+
+        Writing is even ink on even paper. A part of a photograph has edges within and around it.
+        """
+        main = self.marks[0]
+        around, size = grown(main.box, main.extent // 2), 2 * max(2, round(main.extent / 30)) + 1
+        inked = np.zeros(self.depth.shape, "uint8")
+        for mark in marks:
+            inked[mark.box] |= mark.own
+        inked = ndimage.grey_closing(inked[around] & (self.depth[around] > self.contrast / 3), size)
+        outline = ndimage.morphological_gradient(inked, size) > 0
+        edges = ndimage.morphological_gradient(self.page.pixels[around], 3)
+        edges = np.maximum(edges - 4 * self.page.grain - self.contrast / 50, 0)
+        elsewhere = ~outline & ~ndimage.maximum_filter(self.printed[around], 7)
+        clutter = float(edges[elsewhere].sum() / max(edges[outline].sum(), 1e-6))
+        return 1 / (1 + (clutter / _MAX_CLUTTER) ** 8)
 
     def box_in_picture(self, mark: Mark, margin: int = 0) -> Box:
         rows, columns = (
@@ -164,11 +184,14 @@ def _ink(page: Page, dark: bool, beyond: str, window: int | None = None) -> Ink 
         return None
     paper = closing(page.pixels, window, beyond)
     depth, level = _depth(page, paper, dark), math.inf
+    found = depth > 0
     # Print may be far stronger than the writing, whose own print then shows only at a second look.
     while page.least < depth.max() < 0.7 * level:
         level = depth.max()
         erase_print(depth, 0.12 * level)
-    return _strongest(Ink(page, paper, depth, [], 0, dark, window), page.least)
+    return _strongest(
+        Ink(page, paper, depth, found & (depth == 0), [], 0, dark, window), page.least
+    )
 
 
 def _strongest(ink: Ink, least: float) -> Ink | None:
@@ -197,8 +220,6 @@ def _without_shading(ink: Ink | None, again: bool = True) -> Ink | None:
 def _stands_out(mark: Mark, ink: Ink) -> bool:
     """Whether the page is lighter close by on every side, as it is not at a shadow or an edge."""
     contrast, span = mark.contrast(ink.depth), ink.page.span
-    if contrast > max(0.9 * span, 3 * FAINT):  # nothing in sight is darker
-        return True
     is_broad = mark.stroke_width > max(ink.depth.shape) / 25 + 5 or mark.width > 5 * mark.height
     if is_broad and contrast < 0.6 * span:  # a band of shade, or of ruling
         return False

@@ -72,7 +72,7 @@ def solve(
     def total(fn: Any, consts: Any) -> list[np.ndarray]:
         sizes = {"row_bytes": size * start.weights.itemsize}
         sums = [part.total(fn, None, (kernel, consts), **sizes) for part, kernel in parts]
-        return [sum(terms) for terms in zip(*sums, strict=True)]
+        return [np.sum(terms, axis=0) for terms in zip(*sums, strict=True)]
 
     def times(direction: np.ndarray) -> np.ndarray:
         return total(_product_block, direction.astype(start.weights.dtype))[0] + penalty @ direction

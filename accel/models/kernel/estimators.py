@@ -143,7 +143,52 @@ class _KernelModel(Estimator):
 
 
 class KernelRegression(_KernelModel, Regressor):
-    """Ridge regression with a Gaussian kernel: a smooth function of any shape."""
+    """Ridge regression with a Gaussian kernel: a smooth function of any shape.
+
+    The defaults need no tuning, and the inputs no scaling. All rows must be in memory.
+
+    Parameters
+    ----------
+    gamma : float or "auto", default="auto"
+        A number gives the kernel `exp(-gamma * |x - centre|²)` on the inputs as they are. "auto"
+        chooses one for each input, by the leave-one-out error on up to 1,000 rows.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, as in scikit-learn's `KernelRidge`. "auto" is chosen with `gamma`.
+    n_centres : int or "auto", default="auto"
+        At most 30,000. With no more rows than this, all are centres and the fit is exact. "auto" is
+        3,000, or fewer where the function needs fewer. More are slower and more accurate.
+    max_memory : float, default=1e9
+        Bytes of the kernel matrix that are kept between steps. The rest is computed again in each.
+    max_iter : int, default=100
+        Of conjugate gradients.
+    tol : float, default=1e-3
+        They stop when a step lowers the loss by less than this share.
+    random_state : int, Generator or None, default=0
+        For drawing the sample and the centres.
+
+    Attributes
+    ----------
+    centres_ : array of shape (n_centres, n_features)
+        Training rows.
+    dual_coef_ : array of shape (n_centres,) or (n_targets, n_centres)
+        The weight of each centre's kernel.
+    intercept_ : float or array of shape (n_targets,)
+        The mean of the targets, to which a prediction returns far from every centre.
+    gamma_ : array of shape (n_features,)
+        The kernel is `exp(-sum(gamma_ * (x - centre) ** 2))`.
+    alpha_ : float
+        The penalty that was used.
+    n_iter_ : int
+        Steps of conjugate gradients; 1 for a direct solution.
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from accel.models import KernelRegression
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> KernelRegression().fit(X, np.sin(X[:, 0])).predict([[np.pi / 2]]).round(3).tolist()
+    [1.0]
+    """
 
     def _predict(self, backend: Backend, X: Array) -> Array:
         return self._fitted_values(backend, X)
@@ -155,7 +200,39 @@ class KernelRegression(_KernelModel, Regressor):
 
 
 class KernelClassifier(_KernelModel, ScoreClassifier):
-    """`KernelRegression` on one-hot targets; the class with the highest fitted value wins."""
+    """`KernelRegression` on one-hot targets; the class with the highest fitted value wins.
+
+    Parameters
+    ----------
+    gamma, alpha, n_centres, max_memory, max_iter, tol, random_state
+        As for `KernelRegression`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    centres_ : array of shape (n_centres, n_features)
+        Training rows.
+    dual_coef_ : array of shape (n_classes, n_centres)
+        The weight of each centre's kernel.
+    intercept_ : array of shape (n_classes,)
+        The mean of the targets, to which a prediction returns far from every centre.
+    gamma_ : array of shape (n_features,)
+        The kernel is `exp(-sum(gamma_ * (x - centre) ** 2))`.
+    alpha_ : float
+        The penalty that was used.
+    n_iter_ : int
+        Steps of conjugate gradients; 1 for a direct solution.
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from accel.models import KernelClassifier
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = np.where(np.hypot(*X.T) < 1, "inside", "outside")
+    >>> KernelClassifier().fit(X, y).predict([[0, 0], [2, 0]]).tolist()
+    ['inside', 'outside']
+    """
 
     def _class_scores(self, backend: Backend, X: Array) -> Array:
         return self._fitted_values(backend, X)

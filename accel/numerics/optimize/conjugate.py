@@ -19,15 +19,15 @@ def conjugate_gradients(
     """
     x, residual, loss = np.zeros_like(right), right, squares
     direction = precondition(residual)
-    norm = np.vecdot(residual, direction, axis=0)
+    norm = np.vecdot(residual.T, direction.T)
     rounding = np.finfo(float).eps * squares
     while True:
         image = times(direction)
-        length = ratio(norm, np.vecdot(direction, image, axis=0))
+        length = ratio(norm, np.vecdot(direction.T, image.T))
         x, residual = x + length * direction, residual - length * image
         gain = length * norm
         loss = np.maximum(loss - gain, 0)
         yield Step(x, [float(loss.sum())], bool((gain <= tol * loss + rounding).all()))
         preconditioned = precondition(residual)
-        before, norm = norm, np.vecdot(residual, preconditioned, axis=0)
+        before, norm = norm, np.vecdot(residual.T, preconditioned.T)
         direction = preconditioned + ratio(norm, before) * direction
