@@ -103,3 +103,11 @@ def page_of(ink, random, margin=0.5):
     page = Image.fromarray(printed(moved(ink, shape, random), 235, 40))
     page = page.rotate(random.uniform(-4, 4), Image.Resampling.BILINEAR, True, fillcolor=235)
     return through_jpeg(photographed(np.asarray(page), random, 4, 0.3))
+
+
+def textures(count, random, side=28):
+    """Stand-ins for photographs, of two classes: clouds streaked one way or the other."""
+    labels = np.arange(count) % 2
+    blurs = np.array([[1, 4], [4, 1]])[labels] * side / 28
+    clouds = np.array([ndimage.gaussian_filter(random.normal(size=(side, side)), x) for x in blurs])
+    return np.clip(128 + 40 * clouds / clouds.std(), 0, 255).astype("uint8"), labels

@@ -3,6 +3,7 @@
 An image is a character with one probability, and if so is of each class with another.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Calibration(NamedTuple):
 
 
 # For a model that has none of its own: that of one fitted to MNIST, with no screen.
-USUAL = Calibration(12.0, (5.0, 0.0, 0.0, -10.0))
+USUAL = Calibration(12.4, (3.1, 0.0, 3.5, -9.2))
 
 
 def from_state(state: State) -> Calibration:
@@ -81,8 +82,8 @@ def calibrate(
         held.append(np.flatnonzero(out))
         scores.append(found)
         screened.append(screen.decision_function(terms[out]))
-    if not held:
-        return USUAL, None
+    if not held:  # nothing shows how good the model is, so a perfect score stands for 90%
+        return USUAL._replace(sharpness=math.log(9 * (classes - 1) or 1)), None
     if len(held) > 1:  # the images are few, so all are needed
         screen = fit(terms, is_real, weights)
     rows = np.concatenate(held)

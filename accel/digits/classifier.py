@@ -54,6 +54,8 @@ class DigitClassifier(Classifier):
         Height and width.
     reads_ink_ : bool
         Whether the training images were characters. If not, `read` resizes a picture whole.
+    histogram_options_ : dict
+        As given to `direction_histograms`.
     recipe_ : object or None
         The quadratic model's principal components, and the pairs that it multiplies.
     model_ : LeastSquaresClassifier or KernelClassifier
@@ -71,6 +73,7 @@ class DigitClassifier(Classifier):
 
     image_shape_: tuple[int, int]
     reads_ink_: Annotated[bool, Saved(derived=True)]
+    histogram_options_: Annotated[dict[str, Any], Saved(derived=True)]
     recipe_: Annotated[QuadraticRecipe | None, Saved(derived=True)]
     model_: Annotated[ScoreClassifier, Saved(derived=True)]
     _description: Description
@@ -189,6 +192,7 @@ class DigitClassifier(Classifier):
             image_shape_=tuple(images.shape[1:]),
             classes_=model.classes_,
             reads_ink_=reads_ink,
+            histogram_options_=description.histogram_options,
             recipe_=recipe,
             model_=model,
             _description=description,
@@ -268,6 +272,7 @@ class DigitClassifier(Classifier):
 
         return {
             "reads_ink_": state.value("reads_ink", bool) if "reads_ink" in state else True,
+            "histogram_options_": description.histogram_options,
             "recipe_": recipe,
             "model_": model("classifier", state.sizes["classes"]),
             "_description": description,

@@ -24,6 +24,10 @@ class Description(NamedTuple):
         histograms = self.directions * math.prod(self.grid)
         return histograms + (math.prod(_COARSE) if self.brightness else 0)
 
+    @property
+    def histogram_options(self) -> dict[str, Any]:
+        return {"directions": self.directions, "grid": self.grid}
+
     def of(self, images: Array) -> Array:
         """`(count, size)`. A blank image gives zeros."""
         if not self.brightness:

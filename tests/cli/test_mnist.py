@@ -2,6 +2,7 @@
 
 import json
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.metrics import confusion_matrix
+from statsmodels.stats.proportion import proportion_confint
 
 import accel
 from accel.data import Dataset
 from accel.digits import DigitClassifier
 from accel.features import deskew, direction_histograms, hog, shape_features
 from accel.study import CLASSIC, run_study
+from tests import pictures
 
 MODELS = ["naive_bayes_classic", "naive_bayes", "normal_equation", "gradient_descent"]
 
@@ -154,3 +157,28 @@ def test_bad_images(study, small):
         DigitClassifier().fit(small.train_images, [0, 1])
     with pytest.raises(ValueError, match="the limit is"):
         DigitClassifier(n_products=10**6).fit(*small[:2])
+
+
+def test_best_adds_the_kernel_model_and_saves_it(cli, mnist, tmp_path):
+    data = first(mnist, 300, 200)
+    options = "--best", "--json", "--save", tmp_path / "m"
+    figures = json.loads(cli("mnist", "--data", write_idx(tmp_path, data), *options).stdout)
+    assert (list(figures["models"]), figures["recipe"]) == ([*MODELS, "kernel"], "ink")
+    kernel, model = figures["models"]["kernel"], accel.load(tmp_path / "m")
+    assert model.model == "kernel"
+    assert model.score(*data[2:]) == kernel["accuracy"] > 0.93
+    expected = proportion_confint(np.trace(kernel["confusion"]), 200, method="wilson")
+    assert_allclose(kernel["accuracy_interval"], expected)
+
+
+def test_a_small_folder_of_photographs_is_learnt_whole(cli, tmp_path):
+    images, labels = pictures.textures(24, np.random.default_rng(0), 84)
+    for k, (image, label) in enumerate(zip(images, labels, strict=True)):
+        folder = tmp_path / ("data" if k < 20 else "new") / ("upright", "level")[label]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).convert("RGB").save(folder / f"{k}.jpg")
+    result = cli("mnist", "--data", tmp_path / "data", "--best", "--save", tmp_path / "m")
+    assert "all 20 images" in result.stderr and "51.01% to 100.00%" in result.stdout
+    assert len(accel.load(tmp_path / "m").model_.centres_) == 20
+    for row in json.loads(cli("predict", tmp_path / "m", tmp_path / "new", "--json").stdout):
+        assert row["label"] == Path(row["input"]).parent.name

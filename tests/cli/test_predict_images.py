@@ -1,10 +1,12 @@
 """`accel predict` with a model of images."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data as photographs
 
 import accel
 from accel.digits import DigitClassifier
@@ -51,7 +53,7 @@ def test_files_and_arrays_in_mnists_form_predict_as_the_array_does(predict, mode
     np.save("floats.npy", digits / 255)
     np.save("inverted.npy", 255 - digits)
     for inputs in ([f"{k}.png" for k in range(40)], ["d.gz"], ["floats.npy"], ["inverted.npy"]):
-        assert list(predict(*inputs).values()) == expected
+        assert list(predict(*inputs, "--min-confidence", 0).values()) == expected
 
 
 def test_arrays_of_another_size_are_framed(predict, mnist):
@@ -76,3 +78,27 @@ def test_normalised_and_inverted_arrays(predict, model, mnist):
     mixed[8:] = 255 - images[8:]
     np.save("digits.npy", mixed)
     assert list(predict("digits.npy").values()) == model.predict(images).tolist()
+
+
+def test_a_number_a_doubt_and_their_annotated_copies(predict, cli, mnist, tmp_path):
+    (tmp_path / "in/deep").mkdir(parents=True)
+    page = pictures.printed(pictures.written(mnist.test_images[:5], np.random.default_rng(0)))
+    for name in ("in/a.png", "in/a.jpg", "in/deep/a.png"):
+        Image.fromarray(page).save(name)
+    Image.fromarray(photographs.chelsea()).save("in/cat.png")
+    number, _, cat, _ = json.loads(
+        cli("predict", "model", "in", "--json", "--annotate", "out").stdout
+    )
+    assert number["label"] == number["guess"] == "72104"
+    assert [found["label"] for found in number["characters"]] == [7, 2, 1, 0, 4]
+    assert list(number["characters"][0]) == ["label", "guess", "confidence", "box"]
+    assert cat["label"] is None and cat["guess"] is not None and cat["confidence"] < 0.1
+    copies = sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("*.png"))
+    assert copies == ["a.png", "a.png.png", "cat.png", "deep/a.png"]
+    assert np.ptp(np.asarray(Image.open("out/deep/a.png")), axis=2).any()  # it has colour
+    assert cli("predict", "model", "in/cat.png").stdout == "in/cat.png\t(unsure)\n"
+    assert predict("in/a.png", "--min-confidence", 1) == {"in/a.png": None}
+    assert predict("in/cat.png", "--min-confidence", 0) == {"in/cat.png": cat["guess"]}
+    result = cli("predict", "model", "in", "--annotate", "in")
+    assert result.exit_code == 2 and "write over the input" in result.stderr
+    np.testing.assert_array_equal(Image.open("in/a.png"), page)

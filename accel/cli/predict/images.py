@@ -18,10 +18,11 @@ from accel.core.files import replacing
 from accel.data.images import printable, read_image
 from accel.data.stacks import Stack, open_stacks
 from accel.digits.classifier import DigitClassifier
-from accel.digits.reading import MIN_CONFIDENCE, Picture, Reading, read_pictures
+from accel.digits.picture import Picture
+from accel.digits.reading import MIN_CONFIDENCE, Reading, read_pictures
 
 _PIECE_PIXELS = 4_000_000
-_PIECE_FILES = 64  # files are slow to read, and progress should show
+_PIECE_FILES = 32  # files are slow to read, and progress should show
 
 
 def predict_images(

@@ -10,7 +10,7 @@ from scipy import ndimage
 from accel.data.framing.marks import Mark, bounds, joined, usual_height
 
 # As shares of the height of the writing.
-_TALL = 0.55  # a mark that can stand as a character
+TALL = 0.55  # a mark that can stand as a character
 _DOT = 0.3  # one that cannot even be a stroke of its own
 _NEAR = 0.35  # a loose stroke, from its character
 _NARROWEST = 0.1  # strip of a mark that is cut
@@ -29,10 +29,10 @@ def find_lines(marks: list[Mark]) -> list[Line]:
     lines: list[Line] = []
     height = usual_height(marks)
     while True:
-        rows = _chained([mark for mark in marks if mark.height >= _TALL * height])
+        rows = _chained([mark for mark in marks if mark.height >= TALL * height])
         if lines:  # smaller writing, unlike a blot, comes in rows
             rows = [row for row in rows if len(row) > 1]
-        marks = [mark for mark in marks if mark.height < _TALL * height]
+        marks = [mark for mark in marks if mark.height < TALL * height]
         for row in rows:
             line, marks = _with_small_marks(row, marks)
             lines.append(line)
@@ -97,8 +97,8 @@ def _sign(mark: Mark, neighbours: list[Mark], height: float, pen: float) -> str 
         is_drawn = mark.mass / mark.own.sum() > 0.6 * neighbours[0].mass / neighbours[0].own.sum()
         return "-" if 0.25 < above < 0.65 and 0 < gap < height and is_drawn else None
     if len(neighbours) == 2 and -0.25 < above < 0.2 and mark.width < _DOT * height:
-        is_tail = mark.height > 1.4 * mark.width and mark.box[0].stop > baseline + 0.05 * height
-        return "," if is_tail else "."
+        has_tail = mark.height > 1.2 * mark.width and mark.box[0].stop > baseline + 0.1 * height
+        return "," if has_tail else "."
     return None
 
 
@@ -109,8 +109,11 @@ def distance(a: Mark, b: Mark) -> float:
     return float(ndimage.distance_transform_edt(apart)[a.box_within(both.box)][a.own].min())
 
 
-def cut(mark: Mark, height: float) -> list[Mark]:
-    """A mark in strips, parted along the paths from top to bottom that cross least ink."""
+def cut(mark: Mark, height: float) -> list[tuple[float, Mark]]:
+    """A mark in strips, parted along the paths from top to bottom that cross least ink.
+
+    With each strip comes the ink that the cut on its left crosses, in widths of a stroke.
+    """
     ink, half = mark.own.astype("float32"), mark.height // 2
     (above, up), (below, down) = _cheapest_paths(ink[: half + 1]), _cheapest_paths(ink[half:][::-1])
     costs, paths = above + below, np.vstack([up, down[-2::-1]])
@@ -120,12 +123,14 @@ def cut(mark: Mark, height: float) -> list[Mark]:
     least = 0.4 * mark.stroke_width * height
     costs[(left < least) | (ink.sum() - left < least)] = np.inf
     cuts: list[int] = []
+    crossed = costs / mark.stroke_width
     while len(cuts) < _CUTS_PER_HEIGHT * mark.width / height and costs.min() < np.inf:
         cuts.append(int(costs.argmin()))
         costs[np.abs(paths - paths[:, cuts[-1:]]).mean(axis=0) < margin] = np.inf
     strips = (columns[:, None] >= paths[:, None, cuts]).sum(axis=2)
     owns = (mark.own & (strips == k) for k in range(len(cuts) + 1))
-    return [mark.part(own, bounds(own)) for own in owns if own.any()]
+    found = zip([0, *crossed[sorted(cuts)]], owns, strict=True)
+    return [(float(ink), mark.part(own, bounds(own))) for ink, own in found if own.any()]
 
 
 def _cheapest_paths(ink: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -104,6 +104,7 @@ class _KernelModel(Estimator):
         dtype = "float32" if np.percentile(relative, 5) > _WELL_CONDITIONED else "float64"
         if self.n_centres == "auto":  # a smooth function of a few inputs needs few
             dimensions = np.count_nonzero(trial.eigenvalues * growth > 0.01 * alpha)
+            dimensions *= gamma.sum() / (trial.gamma.sum() or 1)  # a narrower kernel has more
             count = int(np.clip(_CENTRES_PER_DIMENSION * dimensions, _MIN_CENTRES, count))
         rough = Expansion(sample.X, trial.gamma, trial.weights.astype(dtype), offset)
         places = centres.hard_rows(rows, rough, count, random)
