@@ -22,6 +22,7 @@ docs: .venv/docs
 	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env --conf-dir docs . build/manual
 
 bench: .venv/dev
+	$(PIP) --editable '.[bench]'
 	$(COMPILE)
 	$(BIN)/accel compile
 	mkdir -p benchmark-results

@@ -1,8 +1,9 @@
 """Score the study's candidate settings on digits held out from the training set.
 
-    python benchmarks/choose_settings.py [classic] [bayes] [squares] [directions] [descent]
+    python benchmarks/choose_settings.py [classic] [bayes] [squares] [directions] [descent] [reader]
+    python benchmarks/choose_settings.py photographs FASHION_MNIST_FOLDER
 
-The test set is never used. The choices are the constants in accel/study.py and accel/digits.py.
+The test set is never used. The choices are the constants in accel/study.py and accel/digits/.
 """
 
 import sys
@@ -12,9 +13,11 @@ import numpy as np
 
 import accel
 from accel import study
-from accel.digits import GAIN, HEAD_START, DigitClassifier, QuadraticRecipe, ranked_pairs
+from accel.digits import DigitClassifier, drawn_digits
+from accel.digits.description import Description
+from accel.digits.quadratic import ALPHA, GAIN, HEAD_START, QuadraticRecipe, ranked_pairs
 from accel.features import deskew, direction_histograms, hog, shape_features
-from accel.models import PCA, NaiveBayes
+from accel.models import PCA, KernelClassifier, LeastSquaresClassifier, NaiveBayes
 
 FOLD = 10_000
 
@@ -97,15 +100,33 @@ def descent(images, labels):
     recipe = QuadraticRecipe.of(histograms[:-FOLD], DigitClassifier().n_products)
     terms = recipe.terms(histograms)
     for tol in (10, 1, 0.1, 0.01):
-        model = DigitClassifier(solver="gradient", tol=tol)
-        inner = model.fit_terms(terms[:-FOLD], labels[:-FOLD], recipe, images.shape[1:]).model_
+        inner = LeastSquaresClassifier(alpha=ALPHA, solver="gradient", tol=tol)
+        inner.fit(terms[:-FOLD], labels[:-FOLD])
         score, loss = inner.score(terms[-FOLD:], labels[-FOLD:]), inner.loss_curve_[-1]
         print(f"{tol=}: {score:.2%} after {inner.n_iter_} steps, at a loss of {loss:.6f}")
 
 
+def reader(images, labels):
+    """The saved model, by the held-out digits that it gets wrong or is unsure of."""
+    drawn, drawn_labels = drawn_digits()
+    train = np.concatenate([images[:-FOLD], drawn]), np.append(labels[:-FOLD], drawn_labels)
+    for products, alpha in ((900, 0.03), (2500, 0.03), (2500, 0.1), (4000, 0.1)):
+        model = DigitClassifier(n_products=products, alpha=alpha).fit(*train)
+        true = model.predict_proba(images[-FOLD:])[np.arange(FOLD), labels[-FOLD:]]
+        print(f"{products=} {alpha=}: {np.sum(true < 0.5)} of {FOLD:,}")
+
+
+def photographs(images, labels):
+    for recipe in ((12, (9, 9), 0.5), (12, (9, 9), 1), (8, (9, 9), 0.5), (12, (7, 7), 0.5)):
+        score = held_out(KernelClassifier(), Description(*recipe).of(images), labels)
+        print(f"{recipe}: {score:.2%}")
+
+
 if __name__ == "__main__":
+    if sys.argv[1:2] == ["photographs"]:
+        photographs(*accel.load_mnist(sys.argv[2])[:2])
     digits = accel.load_mnist()
-    for step in (classic, bayes, squares, directions, descent):
+    for step in (classic, bayes, squares, directions, descent, reader):
         if step.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"# {step.__name__}")
             step(digits.train_images, digits.train_labels)

@@ -61,6 +61,8 @@ MORE = {
 def answers(model, inputs):
     if isinstance(model, models.BayesianRegression) and len(inputs):
         return np.array(model.predict(inputs, return_std=True))
+    if isinstance(model, DigitClassifier):
+        return model.decision_function(inputs)
     methods = ("predict_proba", "decision_function", "transform", "predict")
     return accel.to_numpy(next(getattr(model, m) for m in methods if hasattr(model, m))(inputs))
 
