@@ -38,9 +38,7 @@ def test_real_digits(reader, name):
     right = np.array([x.guess == int(path[0]) for x, path in zip(found, paths, strict=True)])
     surest = np.argsort([-(x.confidence or 0) for x in found])[: len(found) * 9 // 10]
     unsure = np.mean([x.label is None for x in found])
-    print(
-        f"\n{name}: {right.mean():.1%}; {right[surest].mean():.1%} of the surest; {unsure:.1%} unsure"
-    )
+    print(f"\n{name}: {right.mean():.1%}; surest {right[surest].mean():.2%}; {unsure:.1%} unsure")
     assert right.mean() >= 0.975
 
 

@@ -25,6 +25,8 @@ _WIDEST = 1.4  # character
 _NARROWEST_PAIR = 0.7
 _WIDEST_BREAK = 0.2  # within a character
 _SPACE = 1.0  # beyond the line's usual gap
+_PRINTED_SPACE = 0.3
+_TALLEST_PRINT = 1.12
 
 # The odds of each way to divide the ink, beside taking a mark for one character. They were chosen
 # on pages made from held-out training digits.
@@ -76,6 +78,8 @@ class Picture:
         for start, (mark, line) in enumerate(self.pieces):
             is_small = mark.extent < TALL * line.height
             alone = self._candidate(start, start + 1, _SMALL_ODDS if is_small else 1, mark)
+            if line.is_print and mark.height > _TALLEST_PRINT * line.height:  # a bracket, or a $
+                alone.frame = np.zeros(self.shape, "uint8")
             yield alone
             if count > 1 and self._reaches_in(mark):
                 yield Candidate(start, start + 1, _CROPPED_ODDS, None, alone.box)
@@ -144,17 +148,21 @@ class Picture:
         before, its_line = self.pieces[0]
         for candidate in path:
             mark, line = self.pieces[int(candidate.start)]
-            if separators and line is its_line:
-                is_apart = always_space or mark.gaps(before)[1] > spaces[id(line)]
-                left, text = before.middle, " " if is_apart else ""
-            else:
-                left, text = -np.inf, "\n" if separators else ""
-            signs = (sign for sign, at in line.signs if left < at.middle < mark.middle)
-            separators.append(text + next(signs, ""))
+            goes_on = bool(separators) and line is its_line
+            left = before.middle if goes_on else -np.inf
+            signs = [(sign, at) for sign, at in line.signs if left < at.middle < mark.middle]
+            text = "\n" if separators and not goes_on else ""
+            for sign, at in [*signs, ("", mark)]:
+                if goes_on and (always_space or at.gaps(before)[1] > spaces[id(line)]):
+                    text += " "
+                text, before, goes_on = text + sign, at, True
+            separators.append(text)
             before, its_line = self.pieces[int(np.ceil(candidate.stop)) - 1]
         return separators
 
 
 def _least_space(line: Line) -> float:
     usual = float(np.median([a.gaps(b)[1] for a, b in pairwise(line.pieces)] or [0]))
-    return min(usual, 1.5 * line.height) + _SPACE * line.height
+    return (
+        min(usual, 1.5 * line.height) + (_PRINTED_SPACE if line.is_print else _SPACE) * line.height
+    )

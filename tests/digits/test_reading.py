@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 from skimage import data as photographs
@@ -81,6 +82,20 @@ def test_print_with_signs(reader, text):
     for k, character in enumerate(text):
         ImageDraw.Draw(page).text((40 + 45 * k, 85), character, 0, ImageFont.load_default(64), "ms")
     assert read(reader, np.asarray(page)).label == (text if len(text) > 1 else int(text))
+
+
+@pytest.mark.parametrize("size", [15, 40])
+@pytest.mark.parametrize("text", ["-42", "2008", "3.14", ".55", "12:30", "120 345", "2024-01-15"])
+def test_print_as_it_is_set(reader, text, size):
+    page, font = Image.new("L", (12 * size, 3 * size), 255), findfont("DejaVu Sans")
+    ImageDraw.Draw(page).text((size, size), text, 0, ImageFont.truetype(font, size))
+    assert read(reader, np.asarray(page)).guess == text
+
+
+def test_the_rules_of_a_cropped_row_are_no_ones(reader, clear):
+    ink = np.hstack([np.pad(p.enlarged(x, 56), 12).clip(0, 1) for x in clear("345")])
+    ink[:, 1::79] = ink[:, 2::79] = 1
+    assert read(reader, p.printed(ink)).label == "345"
 
 
 def test_touching_digits_are_split_or_unsure(reader, clear):

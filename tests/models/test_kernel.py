@@ -139,6 +139,19 @@ def test_constant_data_gives_the_mean(count):
     )
 
 
+def test_near_twins_do_not_mislead_the_search():
+    X, Y, _ = problem(400, 3)
+    twins = np.vstack([X[:90], X[:90].round(3)])
+    model = KernelRegression().fit(twins, np.tile(Y[:90, 0], 2))
+    assert model.score(X[90:], Y[90:, 0]) > 0.9
+
+
+def test_one_targets_units_leave_the_others_alone():
+    X, Y, _ = problem(100, 3)
+    plain, scaled = (KernelRegression().fit(X, Y * [1, unit]).predict(X) for unit in (1, 1e5))
+    assert_allclose(scaled[:, 0], plain[:, 0], atol=1e-6)
+
+
 def test_an_outlier_spoils_only_itself():
     X, Y, _ = problem(900, 3)
     X[7, 1] = 1e12

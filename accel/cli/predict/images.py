@@ -62,7 +62,7 @@ def _fields(reading: Reading) -> dict[str, Any]:
 def _text(reading: Reading) -> str:
     if reading.label is None:
         return "(unsure)" if reading.characters else "(blank)"
-    return str(reading.label).replace("\n", " ")  # one line for each input
+    return str(reading.label).replace("\n", " | ")  # one line for each input
 
 
 def _names(stack: Stack) -> list[str]:

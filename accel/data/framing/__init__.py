@@ -101,8 +101,11 @@ def is_writing(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> bool:
     found = find_writing(image, shape)
     if not isinstance(found, Ink):
         return look_like_ink((found if found.any() else resized(image, shape))[None])
+    uneven = np.count_nonzero(found.paper - found.page.pixels > found.contrast / 4)
+    if uneven > 2 * found.character.own.sum() + 0.15 * found.paper.size:  # a texture
+        return False
     framed = placed(found.pixels(found.character), shape)
-    return found.plainness(found.marks[:50]) > 0.5 and look_like_ink(framed[None])
+    return found.plainness(found.marks[:3]) > 0.5 and look_like_ink(framed[None])
 
 
 def resized(image: np.ndarray, shape: tuple[int, int] = MNIST_SHAPE) -> np.ndarray:

@@ -41,7 +41,8 @@ def erase_print(depth: np.ndarray, threshold: float) -> None:
         height = height or _writing_height([m for m in marks if m.height < 0.9 * len(depth)])
     for mark in marks:
         grid = ruled[mark.box][mark.own].max()
-        if grid or (mark.height > 0.9 * len(depth) and not is_close):
+        towers = not is_close or 0 < 1.4 * height < mark.height
+        if grid or (mark.height > 0.9 * len(depth) and towers):
             length = max(_TALL * height, 0.6 * grid if height else 0.9 * max(grid, len(depth)))
             _erase_lines(depth[mark.box].T, mark.own.T, length, _SLENDER[0 if height else 1])
 

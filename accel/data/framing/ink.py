@@ -20,6 +20,10 @@ from accel.data.framing.marks import Box, Mark, find_marks, gathered, grown, joi
 
 _WORKING_SIDE = 512
 _WORKING_HEIGHT = 40  # pixels that a character keeps, however large its page
+_TINY = 17  # pixels: lower writing is enlarged
+_ZOOM = 4
+_MAX_ENLARGED = 500_000  # pixels
+_TINY_THRESHOLD = 0.4
 _MIN_CONTRAST = 0.04  # of white; less than this is a stain, or the other side showing through
 _MIN_EXTENT = 5  # pixels
 _THRESHOLD = 0.2  # of the ink's contrast
@@ -54,7 +58,7 @@ class Ink:
     contrast: float
     dark: bool
     window: int
-    factor: int = 1  # pixels of the picture for each of these
+    factor: float = 1  # pixels of the picture for each of these
     origin: tuple[int, int] = (0, 0)  # in the picture
 
     @cached_property
@@ -93,7 +97,7 @@ class Ink:
 
     def box_in_picture(self, mark: Mark, margin: int = 0) -> Box:
         rows, columns = (
-            slice(start + span.start * self.factor, start + span.stop * self.factor)
+            slice(start + int(span.start * self.factor), start + math.ceil(span.stop * self.factor))
             for span, start in zip(grown(mark.box, margin), self.origin, strict=True)
         )
         return rows, columns
@@ -106,36 +110,51 @@ def find_ink(grey: np.ndarray) -> Ink | None:
     ink = page and _on_page(page)
     if ink is None:
         return None
-    ink, extent = replace(ink, factor=factor), ink.character.extent
-    # Small writing on a large page deserves a closer look, at more of its own pixels.
-    if factor > 1:
-        size = ink.marks[0].height if len(ink.marks) > 1 else extent
-        writing = joined([mark for mark in ink.marks if mark.extent > 0.3 * size])
-        close = ink.box_in_picture(writing, min(extent, 2 * size) // 2 + 4)
-        closer = math.ceil(max(grey[close].shape) / _WORKING_SIDE)
-        closer = max(1, min(closer, factor * size // _WORKING_HEIGHT))
-        if closer < factor:
-            page = _page(grey[close], closer)
-            window = ink.window * factor // closer | 1
-            ink = page and _without_shading(_ink(page, ink.dark, "edge", window))
-            if ink is None:
-                return None
-            ink = replace(ink, factor=closer, origin=(close[0].start, close[1].start))
+    ink = _closer(grey, replace(ink, factor=factor))
+    if ink is None:
+        return None
     main = ink.character
     extent = main.extent * ink.factor
-    is_dot = ink.marks[0].height < 9 or _breadth(ink.marks[0]) > 0.6
+    is_dot = ink.marks[0].height * min(ink.factor, 1) < 7 or _breadth(ink.marks[0]) > 0.6
     return None if extent < _MIN_EXTENT or (is_dot and extent < max(grey.shape) / 10) else ink
 
 
-def _page(grey: np.ndarray, factor: int) -> Page | None:
-    small = np.asarray(Image.fromarray(grey).reduce(factor))
+def _closer(grey: np.ndarray, ink: Ink) -> Ink | None:
+    """Small writing deserves a second look: at more of its own pixels, or enlarged."""
+    extent = ink.character.extent
+    size = ink.marks[0].height if len(ink.marks) > 1 else extent
+    writing = joined([mark for mark in ink.marks if mark.extent > 0.3 * size])
+    close = ink.box_in_picture(writing, min(extent, 2 * size) // 2 + 4)
+    crop, height = grey[close], ink.factor * ink.marks[0].height
+    factor: float = max(
+        1, min(math.ceil(max(crop.shape) / _WORKING_SIDE), ink.factor * size // _WORKING_HEIGHT)
+    )
+    is_tiny = (
+        6 < height < _TINY and writing.width > writing.height / 2 and crop.size < _MAX_ENLARGED
+    )
+    factor = 1 / _ZOOM if is_tiny else factor
+    if factor >= ink.factor:
+        return ink
+    page, window = _page(crop, factor), int(ink.window * ink.factor / factor) | 1
+    found = page and _without_shading(_ink(page, ink.dark, "edge", window))
+    if found and is_tiny:  # the soft edges of neighbours run together
+        found = replace(found, marks=_marks(found.depth, _TINY_THRESHOLD * found.contrast))
+    return found and replace(found, factor=factor, origin=(close[0].start, close[1].start))
+
+
+def _page(grey: np.ndarray, factor: float) -> Page | None:
+    image = Image.fromarray(grey)
+    size = round(image.width / factor), round(image.height / factor)
+    small = np.asarray(image.reduce(int(factor)) if factor >= 1 else image.resize(size))
     if max(small.shape) < _MIN_EXTENT or min(small.shape) < 2 or np.ptp(small) < 4:
         return None
     pixels = small.astype("float32") / 255
     if max(small.shape) >= 64 and _grain(pixels) > 0.004:
         pixels = ndimage.gaussian_filter(pixels, 0.8, mode="nearest")
     grain = _grain(pixels)
-    return Page(pixels, grain, max(5.5 * grain, _MIN_CONTRAST / min(factor, 2)), np.ptp(pixels))
+    return Page(
+        pixels, grain, max(5.5 * grain, _MIN_CONTRAST / (2 if factor >= 2 else 1)), np.ptp(pixels)
+    )
 
 
 def _grain(pixels: np.ndarray) -> float:

@@ -20,8 +20,9 @@ _CUTS_PER_HEIGHT = 3
 
 class Line(NamedTuple):
     pieces: list[Mark]  # from left to right; each is a character, or part of one, or several
-    signs: list[tuple[str, Mark]]  # decimal points, commas and dashes
+    signs: list[tuple[str, Mark]]  # decimal points, commas, colons and dashes
     height: float
+    is_print: bool
 
 
 def find_lines(marks: list[Mark]) -> list[Line]:
@@ -61,45 +62,74 @@ def _with_small_marks(row: list[Mark], small: list[Mark]) -> tuple[Line, list[Ma
     """A row with the small marks that lie in it; and the others."""
     height = float(np.median([mark.height for mark in row]))
     pen = float(np.median([mark.stroke_width for mark in row]))
-    pieces, signs, others = list(row), [], []
+    signs, small = _signs(row, small, height, pen)
+    pieces, others = list(row), []
     for mark in small:
-        after = bisect(pieces, mark.middle, key=lambda piece: piece.middle)
-        beside = pieces[max(after - 1, 0) : after + 1]
-        near = [
-            p for p in beside if mark.gaps(p)[0] <= _NEAR * height and mark.gaps(p)[1] <= 2 * height
-        ]
+        place, beside = _beside(mark, pieces)
+        gaps = {piece: mark.gaps(piece) for piece in beside}
+        near = [p for p in beside if gaps[p][0] <= _NEAR * height and gaps[p][1] <= 2 * height]
         if not near:
             others.append(mark)
-        elif mark.own.sum() < 0.3 * pen**2:
-            continue
-        elif sign := _sign(mark, beside, height, pen):
-            signs.append((sign, mark))
-        else:
+        elif mark.own.sum() >= 0.3 * pen**2:
             nearest = min(near, key=partial(distance, mark))
-            down, across = mark.gaps(nearest)
+            down, across = gaps[nearest]
             if mark.height >= _DOT * height and down < 0 and across > -mark.width / 3:
-                pieces.insert(after, mark)
+                pieces.insert(place, mark)
             elif distance(mark, nearest) <= min(_NEAR * height, 1.5 * mark.extent):
                 pieces[pieces.index(nearest)] = joined([nearest, mark])
-    return Line(pieces, signs, height), others
+    return Line(pieces, signs, height, _is_print(row, height, pen)), others
+
+
+def _beside(mark: Mark, row: list[Mark]) -> tuple[int, list[Mark]]:
+    """A mark's place in a row, and its one or two neighbours there."""
+    place = bisect(row, mark.middle, key=lambda other: other.middle)
+    return place, row[max(place - 1, 0) : place + 1]
+
+
+def _is_print(row: list[Mark], height: float, pen: float) -> bool:
+    """Whether most marks have one weight, and stand between the same two lines."""
+    sizes = np.array([(mark.box[0].start, mark.box[0].stop, mark.stroke_width) for mark in row])
+    alike = np.abs(sizes - np.median(sizes, axis=0)) <= [0.04 * height, 0.04 * height, 0.15 * pen]
+    return bool(alike.all(axis=1).sum() >= max(3, 0.6 * len(row)))
+
+
+def _signs(
+    row: list[Mark], small: list[Mark], height: float, pen: float
+) -> tuple[list[tuple[str, Mark]], list[Mark]]:
+    """The punctuation among the small marks, and the rest of them."""
+    signs, used = [], set()
+    for mark in small:
+        if sign := _sign(mark, _beside(mark, row)[1], height, pen):
+            twins = [other for other in small if sign == "." and _is_above(other, mark, height)]
+            signs.append((":" if twins else sign, mark))
+            used |= {mark, *twins}
+    signs.sort(key=lambda sign: sign[1].middle)
+    return signs, [mark for mark in small if mark not in used]
+
+
+def _is_above(upper: Mark, lower: Mark, height: float) -> bool:
+    rise, is_alike = (lower.level - upper.level) / height, 0.5 < upper.mass / lower.mass < 2
+    return is_alike and 0.3 < rise < 0.8 and upper.gaps(lower)[1] < 0
 
 
 def _sign(mark: Mark, neighbours: list[Mark], height: float, pen: float) -> str | None:
-    """A point or a comma sits low between two characters, and a dash halfway up before one."""
-    if mark.own.sum() < 0.75 * pen**2 or mark.middle > neighbours[-1].middle:
-        return None
-    baseline = np.mean([other.box[0].stop for other in neighbours])
+    """A point or a comma sits low before a character, and a dash halfway up."""
+    baseline = sum(other.box[0].stop for other in neighbours) / len(neighbours)
     above = (baseline - mark.level) / height
-    if min(distance(mark, other) for other in neighbours) < pen:
+    if not -0.25 < above < 0.65 or mark.middle > neighbours[-1].middle:
         return None
-    if mark.width > max(2 * mark.height, 0.2 * height):
-        gap = min(mark.gaps(other)[1] for other in neighbours)
-        is_drawn = mark.mass / mark.own.sum() > 0.6 * neighbours[0].mass / neighbours[0].own.sum()
-        return "-" if 0.25 < above < 0.65 and 0 < gap < height and is_drawn else None
-    if len(neighbours) == 2 and -0.25 < above < 0.2 and mark.width < _DOT * height:
-        has_tail = mark.height > 1.2 * mark.width and mark.box[0].stop > baseline + 0.1 * height
-        return "," if has_tail else "."
-    return None
+    gap, area = min(mark.gaps(other)[1] for other in neighbours), mark.own.sum()
+    if mark.width > max(1.7 * mark.height, 0.2 * height) and mark.height < 0.25 * height:
+        is_drawn = mark.mass / area > 0.45 * neighbours[0].mass / neighbours[0].own.sum()
+        is_clear = gap > 0 or min(distance(mark, other) for other in neighbours) > pen
+        return "-" if above > 0.2 and gap < height and is_clear and is_drawn else None
+    is_placed = above < 0.2 and (len(neighbours) == 2 or 0 < gap < 0.3 * height)
+    if not is_placed or area < 0.7 * pen**2 or mark.width > 0.35 * height:
+        return None
+    if gap <= 0 and min(distance(mark, other) for other in neighbours) < pen:
+        return None  # the end of a stroke, which has come loose
+    has_tail = mark.height > 1.2 * mark.width and mark.box[0].stop > baseline + 0.1 * height
+    return "," if has_tail else "."
 
 
 def distance(a: Mark, b: Mark) -> float:

@@ -28,11 +28,13 @@ class Limits(NamedTuple):
     tol: float
 
 
-def hard_rows(rows: ArrayRows, rough: Expansion, count: int, random: Any) -> np.ndarray:
+def hard_rows(
+    rows: ArrayRows, rough: Expansion, targets: np.ndarray, count: int, random: Any
+) -> np.ndarray:
     """The places of `count` rows, drawn half evenly and half where a rough fit misses."""
     backend = rows.backend
     fitted = backend.to_numpy(rough.predict(backend, rows.X, backend.float64))
-    misses = np.square(fitted - rows.host_targets()).sum(axis=1)
+    misses = np.square(fitted - targets).sum(axis=1)
     chances = misses + np.average(misses, weights=rows.weights) + np.finfo(float).tiny
     chances = chances if rows.weights is None else chances * rows.weights
     return np.sort(np.argsort(random.exponential(size=len(chances)) / chances)[:count])

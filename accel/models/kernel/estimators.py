@@ -15,6 +15,7 @@ from accel.estimator.classifier import ScoreClassifier
 from accel.estimator.regressor import Regressor
 from accel.models.kernel import centres, exact
 from accel.models.kernel.gaussian import Expansion
+from accel.numerics.moments import ratio
 from accel.numerics.optimize.driver import Result
 
 MAX_CENTRES = 30_000
@@ -87,7 +88,7 @@ class _KernelModel(Estimator):
         count = _AUTO_CENTRES if self.n_centres == "auto" else int(self.n_centres)
         if gamma is None or alpha is None or count < len(usable):
             some = random.choice(usable, min(len(usable), _SEARCH_ROWS), replace=False)
-            sample = exact.Sample.of(rows.picked(np.sort(some)), offset)
+            sample, unit = exact.Sample.of(rows.picked(np.sort(some)), offset).for_search()
             trial, growth = (
                 exact.search(rows.backend, sample, gamma, alpha),
                 len(usable) / len(some),
@@ -106,8 +107,10 @@ class _KernelModel(Estimator):
             dimensions = np.count_nonzero(trial.eigenvalues * growth > 0.01 * alpha)
             dimensions *= gamma.sum() / (trial.gamma.sum() or 1)  # a narrower kernel has more
             count = int(np.clip(_CENTRES_PER_DIMENSION * dimensions, _MIN_CENTRES, count))
-        rough = Expansion(sample.X, trial.gamma, trial.weights.astype(dtype), offset)
-        places = centres.hard_rows(rows, rough, count, random)
+        rough = Expansion(sample.X, trial.gamma, trial.weights.astype(dtype), 0 * offset)
+        places = centres.hard_rows(
+            rows, rough, ratio(rows.host_targets() - offset, unit), count, random
+        )
         points = rows.picked(places).host_inputs().astype(np.result_type(rows.dtype, "float32"))
         start = Expansion(points, gamma, np.zeros((count, rows.targets), dtype), offset)
         limits = centres.Limits(self.max_memory, self.max_iter, self.tol)

@@ -21,6 +21,8 @@ _GAMMA_STEP = 2.5
 _MAX_STEPS = 12
 _MIN_GAIN = 0.002  # a share of the error that is worth another step
 _FOUND = 0.9  # of the error of a constant
+_MAX_TWINS = 10
+_TWIN_DISTANCE = 0.2
 _RELEVANCE_ROUNDS = 3
 # Relevance is learnt from the rows that then judge it, so it must win by a share of the error:
 # this much, and as much again for each input that it weighs in a hundred rows.
@@ -43,6 +45,22 @@ class Sample(NamedTuple):
         totals, sums = np.bincount(group, weights), np.zeros((len(first), Y.shape[1]))
         np.add.at(sums, group, weights[:, None] * (Y - offset))
         return cls(X[first], sums / totals[:, None], totals)
+
+    def for_search(self) -> tuple["Sample", np.ndarray]:
+        """With targets of one size, and without near twins either; and the targets' units."""
+        unit = np.sqrt(np.average(self.Y**2, axis=0, weights=self.weights))
+        Y, kept = ratio(self.Y, unit), np.ones(len(self.X), bool)
+        if len(self.X) > 2 * _MAX_TWINS:
+            Z = (self.X - self.X.mean(axis=0)) * np.sqrt(_metrics(self.X)[0])
+            squares = np.vecdot(Z, Z)
+            distances = np.maximum(squares + squares[:, None] - 2 * Z @ Z.T, 0)
+            nearest = np.sort(np.partition(distances, _MAX_TWINS + 1)[:, : _MAX_TWINS + 2])[:, 1:]
+            # Twins are far closer to each other than to the next row, and have the same targets.
+            gaps = nearest[:, :-1] < _TWIN_DISTANCE**2 * nearest[:, 1:]
+            reach = np.where(gaps, nearest[:, :-1], -1).max(axis=1)
+            rows, twins = np.nonzero(np.tril(distances <= reach[:, None], -1))
+            kept[rows[np.abs(Y[rows] - Y[twins]).max(axis=1, initial=0) < _TWIN_DISTANCE]] = False
+        return Sample(self.X[kept], Y[kept], self.weights[kept]), unit
 
 
 class Trial(NamedTuple):
