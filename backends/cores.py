@@ -57,6 +57,13 @@ def _blas_libraries(with_scipy: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+@cache
+def has_small_matrix_kernels() -> bool:
+    """Whether BLAS multiplies small matrices without repacking them: OpenBLAS on AVX-512."""
+    names = {getattr(library, "architecture", None) for library in _blas_libraries(False)}
+    return bool(names & {"SkylakeX", "Cooperlake", "SapphireRapids"})
+
+
 @contextmanager
 def blas_threads(limit: int, spare_scipy: bool = False) -> Iterator[None]:
     """Hold every BLAS to at most `limit` threads; on request, all but the one of SciPy's wheel.

@@ -10,7 +10,7 @@ import numpy as np
 
 from accel.backends.base import Backend, BlockFunction
 from accel.backends.blocks import Batches, spans_of
-from accel.backends.cores import blas_threads, worker_count
+from accel.backends.cores import blas_threads, has_small_matrix_kernels, worker_count
 from accel.backends.kernels import Computed, Feature, host
 from accel.backends.kernels.elementwise import add_at, update_in_place
 from accel.backends.library import Array, DTypeLike, Reduction
@@ -18,6 +18,7 @@ from accel.backends.threads import one_ahead, share_out
 
 # Speed thresholds, for OpenBLAS and NumPy's own loops.
 _NARROW, _WIDE = 7, 48  # columns
+_WIDE_GRAM, _PANEL = 120, 32
 _SLAB = 64  # rows
 _LONG_SLAB = 256
 _UNPACKED = 1_000_000  # multiplications, below which OpenBLAS does not repack its operands
@@ -94,17 +95,24 @@ class NumpyBackend(Backend):
 
     def gram(self, x: Array) -> Array:
         count, width = x.shape
-        if not (1 < width <= (_WIDE if x.flags.c_contiguous else _WIDE // 2) and _is_tall(x)):
+        widest = _WIDE_GRAM if x.flags.c_contiguous else _WIDE // 2
+        if not (1 < width <= widest and _is_tall(x) and has_small_matrix_kernels()):
             return _dot(x.T, x)
-        # BLAS's symmetric product is slow on narrow matrices. An unequal pair avoids it, and slabs
+        # BLAS's symmetric product is slow on narrow matrices. Unequal pairs avoid it, and slabs
         # avoid the repacking that `_suits_slabs` describes.
         whole = count // _LONG_SLAB * _LONG_SLAB if x.size * (width - 1) > _UNPACKED else 0
         slabs, rest = x[:whole].reshape(-1, _LONG_SLAB, width), x[whole:]
         result = np.empty((width, width), x.dtype)
-        result[:-1] = _dot(rest.T[:-1], rest)
-        if whole:
-            result[:-1] += np.add.reduce(slabs.mT[:, :-1] @ slabs)
-        result[-1, :-1], result[-1, -1] = result[:-1, -1], _dot(x[:, -1], x[:, -1])
+        for start in range(0, width - 1, _PANEL):
+            panel = slice(start, min(start + _PANEL, width - 1))
+            part = _dot(rest.T[panel], rest[:, start:])
+            if whole:
+                part += np.add.reduce(slabs.mT[:, panel] @ slabs[:, :, start:])
+            result[panel, start:], result[panel.stop :, panel] = (
+                part,
+                part[:, panel.stop - start :].T,
+            )
+        result[-1, -1] = _dot(x[:, -1], x[:, -1])
         return result
 
     def clip(self, x: Array, low: float, high: float) -> Array:
@@ -138,7 +146,12 @@ class NumpyBackend(Backend):
 
     def _column_sums(self, x: Array) -> Array:
         # Across rows that lie one after another, BLAS is several times quicker than `sum`.
-        return np.add.reduce(x) if x.flags.f_contiguous else np.dot(np.ones(len(x), x.dtype), x)
+        if x.flags.f_contiguous:
+            return np.add.reduce(x)
+        if x.shape[1] <= _WIDE and x.flags.c_contiguous and _is_tall(x) and len(x) % _SLAB == 0:
+            long = x.reshape(-1, _SLAB * x.shape[1])  # and quicker still across long ones
+            return np.add.reduce(np.dot(np.ones(len(long), x.dtype), long).reshape(_SLAB, -1))
+        return np.dot(np.ones(len(x), x.dtype), x)
 
     def _sums_and_products(self, x: Array, y: Array) -> tuple[Array, Array]:
         return self._column_sums(x), _dot(x.T, y)

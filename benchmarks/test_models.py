@@ -137,8 +137,8 @@ def test_peers(peer, name, rival):
         assert is_period(peer(title(*name), rival, lambda: nifty_sinusoid(X, y)), X)
         return
     module, kind, options = PEERS[name[0]][rival]
-    if rival == "glum" and X.shape[1] > len(X):
-        pytest.skip("glum forms a matrix of inputs by inputs")
+    if X.shape[1] > len(X) and (rival == "glum" or rival.startswith("intelex ")):
+        pytest.skip("it forms a matrix of inputs by inputs, and is far the slowest")
     with warnings.catch_warnings(action="ignore"):
         penalty = {"alpha": 1 / len(X)} if "family" in options else {}  # as for C = 1
         model = getattr(pytest.importorskip(module), kind)(**options, **penalty)

@@ -50,6 +50,11 @@ class Rows(ABC):
         return self.width if self.encoding is None else len(self.encoding.inputs)
 
     @property
+    def size(self) -> int:
+        """How many numbers there are, if that is known without reading them; else 0."""
+        return 0
+
+    @property
     def input_names(self) -> list[str] | None:
         if self.encoding is not None:
             return self.encoding.names()
@@ -139,6 +144,10 @@ class ArrayRows(Rows):
         self.classes, self.names, self.flat = classes, names, flat
         self._count = X.shape[0] if weights is None else int(np.count_nonzero(weights))
 
+    @property
+    def size(self) -> int:
+        return self._count * self.width
+
     def with_weights(self, weights: np.ndarray) -> "ArrayRows":
         return self._like(self.backend, self.X, self.Y, weights)
 
@@ -153,6 +162,14 @@ class ArrayRows(Rows):
             for x in (self.X, self.Y)
         )
         return self._like(backend, X, Y, None if self.weights is None else self.weights[index])
+
+    def drawn(self, count: int) -> "ArrayRows":
+        """At most so many of the rows that carry weight: the same random ones each time."""
+        random = np.random.default_rng(0)
+        index = np.sort(random.choice(self._count, min(count, self._count), replace=False))
+        some = self.picked(index if self.weights is None else np.flatnonzero(self.weights)[index])
+        X, Y = (np.asarray(x) if isinstance(x, _Picked) else x for x in (some.X, some.Y))
+        return self._like(self.backend, X, Y, some.weights)
 
     def host_inputs(self) -> np.ndarray:
         """All of `X`, as float64."""

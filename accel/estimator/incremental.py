@@ -45,9 +45,9 @@ class Incremental(Estimator):
         resuming = self.__sklearn_is_fitted__()
         if resuming and self._statistics is None:
             raise InputError(
-                "this model kept no statistics to add rows to, as after a fit in mini-batches or "
-                "to more inputs than rows, in a callback, or once saved with resumable=False; "
-                "start a new model with partial_fit"
+                "this model kept no statistics to add rows to, as after a fit in mini-batches, to "
+                "more inputs than rows, or of a few components of thousands of inputs; in a "
+                "callback; or once saved with resumable=False; start a new model with partial_fit"
             )
         return self._train(Incremental._add, X, y, sample_weight, classes, resuming, in_parts=True)
 

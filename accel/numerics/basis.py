@@ -14,6 +14,8 @@ from accel.numerics.double_double import DoubleDouble
 from accel.numerics.polynomials import MAX_DEGREE, Monomial, Terms
 from accel.numerics.scaling import Scaling, power_of_two
 
+LARGE = 1_000_000  # numbers: from here, a copy of each block takes time that is worth saving
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -24,13 +26,20 @@ class Basis:
     max_abs: np.ndarray | None = None  # the largest size seen of each input
 
     @classmethod
-    def around(cls, terms: Terms, sample: np.ndarray, centred: bool = True) -> "Basis":
+    def around(
+        cls, terms: Terms, sample: np.ndarray, centred: bool = True, size: float = 0
+    ) -> "Basis":
+        """`size` is how many numbers the sample stands for."""
         ordered = np.sort(sample, axis=0)
         centre = ordered[len(sample) // 2].copy() if centred else np.zeros(terms.inputs)
         low, high = ordered[0], ordered[-1]
         scale = power_of_two(np.maximum(high - centre, centre - low))
         # Scaling a plain input only guards against overflow, and costs a pass over each block.
-        needless = terms.plain and all(1e-12 < unit < 1e12 for unit in scale.tolist())
+        needless = terms.plain and scale.min() > 1e-12 and scale.max() < 1e12
+        # So does a shift, which saves only a bit or two where every mean is within the spread.
+        quartiles = ordered[[len(sample) // 4, -1 - len(sample) // 4]]
+        if needless and size >= LARGE and (np.abs(centre) <= 1.5 * np.ptp(quartiles, axis=0)).all():
+            centre = np.zeros(terms.inputs)
         return cls(terms, Scaling(centre, None if needless else scale), np.maximum(high, -low))
 
     @classmethod
@@ -63,6 +72,14 @@ class Basis:
     @cached_property
     def unit(self) -> np.ndarray:
         return self.scaling.unit
+
+    def block_scaling(self, given: np.dtype, dtype: Any) -> Scaling | None:
+        """The scaling in `dtype`; or None if inputs of the type `given` are the terms already, so
+        that a block needs no copy. It must then not be changed."""
+        is_idle = self.scaling.scale is None and not self.centre.any()
+        return (
+            None if is_idle and self.terms.plain and given == dtype else self.scaling.astype(dtype)
+        )
 
     def to_caller(self, weights: np.ndarray) -> np.ndarray:
         """Basis weights `(terms, k)` as coefficients of the raw terms, in the order of `coef_`."""

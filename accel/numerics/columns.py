@@ -38,7 +38,7 @@ def describe(rows: Rows, basis: Basis, dtype: str | np.dtype, nonzero: bool = Fa
 
 def describe_inputs(rows: Rows, centred: bool = True, nonzero: bool = False) -> Columns:
     """`describe` for the inputs themselves, in the narrowest float that holds them."""
-    basis = Basis.around(Terms(rows.width), rows.sample()[0], centred)
+    basis = Basis.around(Terms(rows.width), rows.sample()[0], centred, rows.size)
     dtype = np.result_type(rows.dtype, "float32") if basis.scaling.scale is None else "float64"
     return describe(rows, basis, dtype, nonzero)
 

@@ -133,7 +133,7 @@ def gather(
     terms.check_size()
     sample, sample_targets = rows.sample()
     may_move = basis is None and centred
-    basis = basis or Basis.around(terms, sample, centred)
+    basis = basis or Basis.around(terms, sample, centred, rows.size)
     stats = _pass(rows, basis, middle(sample_targets), dtype, folds=folds)
     if may_move and terms.degree > 3:
         # High powers are well conditioned only about the middle, which a stream's start may miss.
@@ -172,7 +172,7 @@ def transformed_moments(
 
 
 class _Consts(NamedTuple):
-    scaling: Scaling
+    scaling: Scaling | None  # None: the inputs serve as they are
     shift: Array | None
     transform: Array | None
     target_centre: Array
@@ -189,17 +189,11 @@ def _pass(
 ) -> Statistics:
     size = basis.terms.size
     dtype = dtype if basis.scaling.scale is None else "float64"  # extreme inputs need its range
-    work = (
-        _block_sums,
-        basis.terms,
-        _Consts(basis.scaling.astype(dtype), shift, transform, target_centre),
-    )
-    sizes: dict[str, Any] = {
-        "row_bytes": (16 if basis.terms.plain else 24) * (size + rows.targets + 1),
-        "min_rows": min(
-            4 * size, 4096
-        ),  # or adding up the blocks' matrices would rival forming them
-    }
+    scaling = basis.block_scaling(rows.dtype, dtype)
+    work = _block_sums, basis.terms, _Consts(scaling, shift, transform, target_centre)
+    row_bytes = (16 if basis.terms.plain else 24) * (size + rows.targets + 1)
+    # With fewer rows, adding up the blocks' matrices would rival forming them.
+    sizes: dict[str, Any] = {"row_bytes": row_bytes, "min_rows": min(4 * size, 4096)}
 
     def statistics(count: int, totals: Sequence[np.ndarray]) -> Statistics:
         weight, sums, gram, cross, y_sums, y_squares, log_weight = totals
@@ -235,9 +229,9 @@ def _block_sums(
     weights: Array | None,
     consts: _Consts,
 ) -> tuple[Array, ...]:
-    Z = expand(backend, terms, X, consts.scaling)
+    Z = X if consts.scaling is None else expand(backend, terms, X, consts.scaling)
     if consts.shift is not None:
-        Z -= consts.shift
+        Z = Z - consts.shift
     if consts.transform is not None:
         Z = Z @ consts.transform
     dtype = backend.dtype_of(Z)
@@ -248,7 +242,7 @@ def _block_sums(
         y_sums = linalg.column_sums(backend, Y)
     else:
         root = backend.astype(backend.xp.sqrt(weights), dtype)
-        Z *= root[:, None]
+        Z = Z * root[:, None]
         Y *= root[:, None]
         weight, sums, y_sums = (backend.matmul(root, x) for x in (root, Z, Y))
         cross = backend.matmul(Z.T, Y)

@@ -121,7 +121,7 @@ def _sign(mark: Mark, neighbours: list[Mark], height: float, pen: float) -> str 
     gap, area = min(mark.gaps(other)[1] for other in neighbours), mark.own.sum()
     if mark.width > max(1.7 * mark.height, 0.2 * height) and mark.height < 0.25 * height:
         is_drawn = mark.mass / area > 0.45 * neighbours[0].mass / neighbours[0].own.sum()
-        is_clear = gap > 0 or min(distance(mark, other) for other in neighbours) > pen
+        is_clear = gap > -mark.width / 3
         return "-" if above > 0.2 and gap < height and is_clear and is_drawn else None
     is_placed = above < 0.2 and (len(neighbours) == 2 or 0 < gap < 0.3 * height)
     if not is_placed or area < 0.7 * pen**2 or mark.width > 0.35 * height:

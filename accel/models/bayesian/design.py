@@ -21,6 +21,8 @@ from accel.numerics.scaling import Scaling
 # A term of standardised inputs with less spread than this is constant, as the square of ±1 is.
 _CONSTANT = 1e-6
 _LOST = 1e-10  # a term this much smaller than its parts is mostly rounding, and is not scaled up
+_LARGE = 256  # terms
+_WELL_CONDITIONED = 1e-4  # the least squared singular value over the greatest
 _GRADED = 1e6  # a spread of singular values that costs the usual SVD too many digits
 
 
@@ -128,6 +130,11 @@ def decompose(matrix: np.ndarray, any_units: bool) -> tuple[np.ndarray, np.ndarr
 
     With `any_units`, the columns may differ hugely in size, and tiny singular values are real.
     """
+    if len(matrix) >= _LARGE:  # eigenvectors are several times quicker, and square the condition
+        squares, vectors = np.linalg.eigh(matrix.T @ matrix)
+        if squares[0] > _WELL_CONDITIONED * squares[-1]:
+            singular, vectors = np.sqrt(squares[::-1]), np.ascontiguousarray(vectors[:, ::-1])
+            return matrix @ vectors / singular, singular, vectors
     left, singular, right = np.linalg.svd(matrix)
     if not any_units:
         return left, singular * (singular > 8 * EPS * singular[0]), right.T

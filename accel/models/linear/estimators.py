@@ -22,7 +22,7 @@ from accel.models.linear.minibatch_plan import Problem
 from accel.models.linear.normal import residual_squares, solve_normal
 from accel.models.linear.solution import Solution
 from accel.models.linear.wide import CentredRows, is_wide, solve_wide
-from accel.numerics.basis import Basis
+from accel.numerics.basis import LARGE, Basis
 from accel.numerics.factor import Factor, System, cholesky, factorise
 from accel.numerics.optimize.driver import Result
 from accel.numerics.optimize.quadratic import DescentOptions
@@ -31,6 +31,7 @@ from accel.numerics.regression import Statistics, gather, gather_more, terms_of
 
 # From this many float32 inputs, products in float32 and a refinement beat products in float64.
 _MANY_INPUTS = 256
+_SOME_INPUTS = 16  # in a large table
 _FLOAT32_TOL = 1e-6  # descent cannot refine those products, so a finer `tol` needs float64
 _MINI_BATCH_DEFAULTS = DescentOptions(max_iter=10_000, tol=1e-4)
 
@@ -255,7 +256,7 @@ class _LeastSquares(PolynomialModel, Incremental):
             return factorise(system(basis=raw), rows)
         if stats is not None:
             return factorise(System(stats, self.alpha, self.fit_intercept), rows)
-        many = terms.plain and rows.width >= _MANY_INPUTS
+        many = terms.plain and rows.width >= (_SOME_INPUTS if rows.size >= LARGE else _MANY_INPUTS)
         try_float32 = many and rows.dtype == "float32" and allow_float32
         quick = cholesky(system(dtype="float32")) if try_float32 else None
         return quick or factorise(system(), rows)

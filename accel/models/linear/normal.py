@@ -12,7 +12,7 @@ from accel.numerics.double_double import DoubleDouble
 from accel.numerics.factor import Factor, System
 from accel.numerics.polynomials import Terms, expand, expand_exactly
 from accel.numerics.rank import EPS
-from accel.numerics.scaling import Scaling, power_of_two
+from accel.numerics.scaling import power_of_two
 
 _MAX_PASSES = 8
 _WANTED = 1e-11  # relative error of the coefficients
@@ -20,6 +20,8 @@ _WANTED_FLOAT32 = 2e-6
 # Up to this many numbers another pass is cheap, so even the smallest coefficient gets all its
 # digits. Above it the coefficients are judged together, as a vector.
 _SMALL = 100_000
+_QUICK_ERROR = 1e-4
+_QUICK_RESIDUAL = 1e-5  # of the squares
 
 
 def solution_for(system: System, weights: np.ndarray) -> Solution:
@@ -52,8 +54,11 @@ def solve_normal(factor: Factor, rows: Rows | None) -> tuple[Solution, np.ndarra
     wanted = _WANTED_FLOAT32 if in_float32 else _WANTED
     if small:
         wanted *= _smallest_share(system, solution, size)
+    # Rounding errors in float32 residuals average out, unless the residuals are as small.
+    if in_float32 and factor.error < _QUICK_ERROR and (squares > _QUICK_RESIDUAL * size**2).all():
+        return _refine(factor, rows, solution, size, wanted, "float32")
     if in_float32 or factor.error > wanted:
-        return _refine(factor, rows, solution, size, wanted, exact=not in_float32)
+        return _refine(factor, rows, solution, size, wanted, "float64" if in_float32 else None)
     if (squares < 1e6 * stats.eps * size**2).any():  # a fit so close that the statistics cancel
         squares = _residual_pass(system, rows, solution, None)[2]
     return solution, squares
@@ -75,15 +80,24 @@ def _smallest_share(system: System, solution: Solution, size: np.ndarray) -> flo
 
 
 def _refine(
-    factor: Factor, rows: Rows, solution: Solution, size: np.ndarray, wanted: float, exact: bool
+    factor: Factor,
+    rows: Rows,
+    solution: Solution,
+    size: np.ndarray,
+    wanted: float,
+    dtype: str | None,
 ) -> tuple[Solution, np.ndarray]:
-    system, stats = factor.system, factor.system.stats
+    """Residuals are formed in `dtype`, or with None in extra precision."""
+    system, stats, exact = factor.system, factor.system.stats, dtype is None
     weights = DoubleDouble(solution.weights, np.zeros_like(solution.weights))
     offset = DoubleDouble(solution.offset, np.zeros_like(solution.offset))
     length, before = np.sqrt(system.hessian.diagonal()), np.inf
     for _ in range(_MAX_PASSES):
+        if dtype == "float32":  # the step must start from the weights that the pass has used
+            weights = DoubleDouble(solution.weights.astype(dtype).astype(float), 0 * weights.lo)
+            solution = Solution.of(stats.basis, weights.hi, solution.offset, solution.spread)
         total, gradient, squares = _residual_pass(
-            system, rows, solution, (offset, weights) if exact else None
+            system, rows, solution, (offset, weights) if exact else None, dtype or "float64"
         )
         gradient = gradient - system.mean[:, None] * total
         pull = system.alpha * stats.basis.from_caller(solution.coef)
@@ -113,6 +127,7 @@ def _residual_pass(
     rows: Rows,
     solution: Solution,
     precise_model: tuple[DoubleDouble, DoubleDouble] | None,
+    dtype: str = "float64",
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weighted sums of the residuals, of their products with each term, and of their squares.
 
@@ -121,9 +136,10 @@ def _residual_pass(
     basis = solution.basis
     width = basis.terms.size + rows.targets
     if precise_model is None:
-        model = _Model(basis.scaling, solution.offset, solution.weights)
+        scaling = basis.block_scaling(rows.dtype, dtype)
+        model = _Model(scaling, solution.offset, solution.weights.astype(dtype))
         total, products, squares = rows.total(
-            _residual_sums, basis.terms, model, row_bytes=16 * width
+            _residual_sums, basis.terms, model, row_bytes=2 * np.dtype(dtype).itemsize * width
         )
         return total, products, squares
     # All terms share one grid, so they are first brought to one size.
@@ -136,7 +152,7 @@ def _residual_pass(
 
 
 class _Model(NamedTuple):
-    scaling: Scaling
+    scaling: Any  # None: the inputs serve as they are
     offset: Any  # this and the weights are arrays, or in extra precision
     weights: Any
     term_size: Array = None
@@ -145,11 +161,12 @@ class _Model(NamedTuple):
 def _residual_sums(
     backend: Backend, terms: Terms, X: Array, Y: Array, w: Array | None, model: _Model
 ) -> tuple[Array, ...]:
-    Z = expand(backend, terms, X, model.scaling)
-    residual = backend.shifted(Y, model.offset) - backend.matmul(Z, model.weights)
+    Z = X if model.scaling is None else expand(backend, terms, X, model.scaling)
+    fitted = backend.astype(backend.matmul(Z, model.weights), "float64")
+    residual = backend.shifted(Y, model.offset) - fitted
     weighted = residual if w is None else residual * w[:, None]
     total, squares = (linalg.column_sums(backend, x) for x in (weighted, weighted * residual))
-    return total, backend.matmul(weighted.T, Z).T, squares
+    return total, backend.matmul(backend.astype(weighted, backend.dtype_of(Z)).T, Z).T, squares
 
 
 def _exact_residual_sums(

@@ -1,12 +1,12 @@
 """Finding the optimum of logistic regression: choose a method, run it, and verify where it ends."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel._errors import AccuracyWarning, InputError, warn
 from accel.backends import linalg
-from accel.core.rows import Rows
+from accel.core.rows import ArrayRows, Rows
 from accel.models.logistic.descent import descend
 from accel.models.logistic.loss import LogisticLoss
 from accel.models.logistic.separation import (
@@ -26,6 +26,12 @@ _ALWAYS_NEWTON = 12  # unknowns
 _CHEAP_UNKNOWNS = 300
 _CHEAP_WORK = 1e8  # multiplications in a pass
 _MAX_NEWTON_UNKNOWNS = 4096
+
+_PILOT_SHARE = 16  # one row in so many
+_PILOT_ROWS_PER_UNKNOWN = 25
+_MIN_PILOTED_ROWS = 20_000
+_PILOT_STEPS = 10
+_PILOT_TOL = 0.1
 
 _MAX_POLISH_STEPS = 100
 _NO_COLUMNS = np.zeros(0, "int64")
@@ -47,6 +53,8 @@ def solve(
             raise InputError("only 1 class has any weight; a classifier needs two or more")
         outlier_mask = outlier_columns(rows, whitening)
     unknowns = logit_count(rows.targets) * (1 + whitening.transform.shape[-1])
+    has_pilot = method == "auto" and strength > 0 and not outlier_mask.any()
+    has_pilot = has_pilot and _repays_a_pilot(rows, unknowns)
     method = _chosen(method, rows.count(), unknowns, outlier_mask)
     if method == "newton":
         # Whitening squeezes the usual values of a column with outliers into a speck. Newton's
@@ -55,11 +63,18 @@ def solve(
         whitening = whitening._replace(mean=np.where(outlier_mask, 0, whitening.mean))
     loss = LogisticLoss(rows, whitening, strength, intercept)
 
-    if method == "newton":
-        # Each step doubles the correct digits, so more of them come almost free.
-        result = _newton(loss, loss.start(), options.max_iter, 1e-4 * options.tol)
-    elif method == "lbfgs":
-        result = _lbfgs(loss, options)
+    # Newton's steps double the correct digits, so more of them come almost free.
+    tol = 1e-4 * options.tol if method == "newton" else options.tol
+    start, earlier = loss.start(), []
+    if has_pilot:
+        result = _from_pilot(loss, strength, tol, min(options.max_iter, _PILOT_STEPS))
+        if result.converged or len(result.losses) >= options.max_iter:
+            return Outcome(loss, result, _NO_COLUMNS)
+        start, earlier = result.x.position, result.losses
+    if method in ("newton", "lbfgs"):
+        run = _newton if method == "newton" else _lbfgs
+        result = run(loss, start, options.max_iter - len(earlier), tol)
+        result = result._replace(losses=earlier + result.losses)
     else:
         result = descend(loss, options)
 
@@ -104,11 +119,41 @@ def _newton(loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float) ->
         return minimise(steps, max_iter)
 
 
-def _lbfgs(loss: LogisticLoss, options: DescentOptions) -> Result:
-    method, noise = LBFGS(loss.rough_inverse), float(np.finfo(loss.whitening.dtype).eps)
+def _lbfgs(
+    loss: LogisticLoss, start: np.ndarray, max_iter: int, tol: float, guess: Any = None
+) -> Result:
+    method, noise = LBFGS(guess or loss.rough_inverse), float(np.finfo(loss.whitening.dtype).eps)
     with linalg.light_host_algebra():
-        steps = line_search_steps(loss.with_gradient, loss.start(), method, options.tol, noise)
-        return minimise(steps, options.max_iter)
+        return minimise(line_search_steps(loss.with_gradient, start, method, tol, noise), max_iter)
+
+
+def _repays_a_pilot(rows: Rows, unknowns: int) -> bool:
+    least = max(_PILOT_ROWS_PER_UNKNOWN * unknowns * _PILOT_SHARE, _MIN_PILOTED_ROWS)
+    return isinstance(rows, ArrayRows) and unknowns <= _CHEAP_UNKNOWNS and rows.count() >= least
+
+
+def _from_pilot(loss: LogisticLoss, strength: float, tol: float, max_iter: int) -> Result:
+    """Start at the optimum of a sample of the rows, and take its Hessian for that of all.
+
+    A sample's curvature is at most `_PILOT_SHARE` times the whole's in any direction, so it cannot
+    hide a flat one, and an end that is reached in a few steps needs no other check.
+    """
+    rows, whitening = loss.rows.in_memory("a pilot fit"), loss.whitening
+    some = rows.drawn(rows.count() // _PILOT_SHARE)
+    weight = float(some.positive_weights().sum())
+    pilot = LogisticLoss(
+        some,
+        whitening._replace(weight=weight),
+        strength * weight / whitening.weight,
+        bool(loss.intercept),
+    )
+    start = _lbfgs(pilot, pilot.start(), _PILOT_STEPS, _PILOT_TOL).x.position
+    with linalg.light_host_algebra():
+        hessian = pilot.with_hessian()(start).hessian
+        assert hessian is not None
+        # As much as one row adds: what the sample lacks, the other rows may have.
+        inverse = np.linalg.inv(hessian + np.eye(len(start)) / rows.count())
+    return _lbfgs(loss, start, max_iter, tol, lambda point, steps: inverse.dot)
 
 
 def _verified(loss: LogisticLoss, result: Result, tol: float, required: bool) -> Result:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel.core.rows import Rows, require_variation
+from accel.core.rows import ArrayRows, Rows, require_variation
 from accel.numerics.basis import Basis
 from accel.numerics.columns import describe_inputs
 from accel.numerics.factor import Factor, System, cholesky, factorise
@@ -18,6 +18,9 @@ from accel.numerics.scaling import middle
 # Past this many inputs, or with far fewer rows, decorrelating costs more than the steps it saves.
 _MAX_WHITENED = 2048
 _FEW_INPUTS = 64
+_SAMPLE_PER_INPUT = 3
+_MIN_SAMPLE = 2000
+_WELL_CONDITIONED = 30
 # A standard deviation over a median deviation: from the first, a column has outliers that flatten
 # its usual values. Past the second, float64 cannot hold both.
 _OUTLIER_RATIO = 1e3
@@ -43,7 +46,8 @@ def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
     """`strength` is 1 / C."""
     alpha, undetermined = strength / _CURVATURE, None
     in_float32 = rows.dtype == "float32" and rows.width > _FEW_INPUTS
-    if rows.width > min(_MAX_WHITENED, max(_FEW_INPUTS, 2 * rows.count())):
+    too_wide = rows.width > min(_MAX_WHITENED, max(_FEW_INPUTS, 2 * rows.count()))
+    if too_wide or (strength and _is_well_conditioned(rows, intercept)):
         basis, inputs, targets, _ = describe_inputs(rows, intercept)
         variance = inputs.about(intercept) / inputs.weight
         require_variation(rows, variance > 0)
@@ -64,6 +68,21 @@ def find_whitening(rows: Rows, strength: float, intercept: bool) -> Whitening:
     return Whitening(
         basis, inputs.weight, mean, variance, transform, targets.mean, dtype, direct, undetermined
     )
+
+
+def _is_well_conditioned(rows: Rows, intercept: bool) -> bool:
+    """Whether a sample of a large table shows that scaling its inputs is enough."""
+    count = max(_SAMPLE_PER_INPUT * rows.width, _MIN_SAMPLE)
+    if not isinstance(rows, ArrayRows) or rows.width <= _FEW_INPUTS or rows.count() < 4 * count:
+        return False
+    dtype = np.result_type(rows.dtype, "float32").name
+    try:
+        stats = gather(rows.drawn(count), Terms(rows.width), centred=intercept, dtype=dtype)
+    except InputError:  # the pass over all the rows will name the right one
+        return False
+    system = System(stats, 0, intercept)
+    factor = cholesky(system) if system.varies.all() else None
+    return factor is not None and factor.condition < _WELL_CONDITIONED
 
 
 def _factor(rows: Rows, alpha: float, intercept: bool, in_float32: bool) -> Factor:

@@ -11,6 +11,7 @@ from accel.core.state import State
 from accel.numerics.moments import Moments, diagonal_sums, ratio, weighted_sums
 from accel.numerics.rank import resolution
 
+_SAMPLE_ROWS = 15  # for a guess at the means
 # Squares are expanded about one centre for all classes, which makes them matrix products. Where a
 # class lies more than this many of its variances (squared distance) away, too much would cancel.
 _FAR = 1e6
@@ -59,7 +60,7 @@ class Gaussians(NamedTuple):
 
 def gather_moments(rows: Rows, floor: float) -> ClassMoments:
     """One pass about a guess at the means, and a second about each class's if that lost digits."""
-    sample = rows.sample()[0]
+    sample = rows.sample(_SAMPLE_ROWS)[0]
     finite = np.isfinite(sample)
     ordered = np.sort(np.where(finite, sample, np.inf), axis=0)
     median = ordered[finite.sum(axis=0) // 2, np.arange(rows.width)]

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Backend, linalg
-from accel.core.rows import Rows
+from accel.backends import Array, Backend, linalg
+from accel.core.rows import ArrayRows, Rows
 from accel.models.linear.wide import CentredRows
+from accel.numerics.columns import describe_inputs
+from accel.numerics.krylov import block_size, leading_eigenpairs
 from accel.numerics.rank import EPS
 from accel.numerics.regression import Statistics
 
@@ -15,6 +17,9 @@ from accel.numerics.regression import Statistics
 FLOAT32_RANGE = 1e-3
 _FLOAT64_RANGE = 1e-10
 _WIDE_RANGE = 1e-7
+# Of a component found by iteration: its residual over its variance.
+_TOLERANCES = {"float32": 3e-6, "float64": 1e-9}
+_MIN_BLOCKS = 40  # of vectors in a Gram matrix, for iteration to be quicker than LAPACK
 
 
 class Axes(NamedTuple):
@@ -37,10 +42,8 @@ def of_statistics(backend: Backend, stats: Statistics, wanted: float | None) -> 
     if not np.isfinite(gram.trace()):
         raise InputError("X is so large that its squares overflow; divide it by a constant")
     few = wanted is not None and 1 <= wanted <= stats.count / 16
-    squares, vectors = _falling(backend, gram, int(wanted) if wanted and few else None)
-    if len(squares) < len(gram):  # the other axes share what remains equally
-        others = min(len(gram), stats.count) - len(squares)
-        squares = np.append(squares, np.full(others, max(gram.trace() - squares.sum(), 0) / others))
+    squares, vectors = _leading(backend, gram, int(wanted or 0)) if few else _falling(backend, gram)
+    squares = _with_rest(squares, gram.trace(), min(len(gram), stats.count))
     kept, spread = _kept(squares, stats.count, wanted), gram.diagonal()
     graded = ((spread > 0) & (spread < _FLOAT64_RANGE * squares[0])).any()
     noise = len(gram) * EPS * squares[0]
@@ -49,6 +52,56 @@ def of_statistics(backend: Backend, stats: Statistics, wanted: float | None) -> 
         noise = len(gram) * EPS * (vectors[:kept] ** 2 @ spread + noise)
     centre, offset = stats.basis.centre, stats.terms.mean * unit
     return Axes(centre, offset, squares, vectors[:kept], noise, stats.count, stats.weight)
+
+
+def by_iteration(rows: ArrayRows, count: int) -> Axes | None:
+    """A few axes of a table so large both ways that its Gram matrix costs more than many passes.
+
+    None if they are too close to the next ones to be told apart in that many.
+    """
+    rows = rows.for_many_passes()
+    basis, inputs, _, _ = describe_inputs(rows)
+    if basis.scaling.scale is not None or inputs.lost_digits(10):
+        return None
+    dtype = np.result_type(rows.dtype, "float32")
+    scaling, mean = basis.block_scaling(rows.dtype, dtype), inputs.mean
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        consts = scaling, vectors.T.astype(dtype, order="C"), (vectors @ mean).astype(dtype)
+        products, sums = rows.total(_scatter_products, None, consts, row_bytes=rows.width)
+        return products - sums[:, None] * mean
+
+    tol, available = _TOLERANCES[dtype.name], min(rows.count(), rows.width)
+    if (found := leading_eigenpairs(times, rows.width, count, tol, available // 3)) is None:
+        return None
+    squares = _with_rest(found[0], inputs.squares.sum(), available)
+    noise = rows.width * EPS * squares[0]
+    return Axes(basis.centre, mean, squares, found[1], noise, rows.count(), inputs.weight)
+
+
+def _scatter_products(
+    backend: Backend, _: None, X: Array, Y: None, weights: Array | None, consts: Any
+) -> tuple[Array, Array]:
+    scaling, vectors, levels = consts
+    Z = X if scaling is None else scaling.apply(backend, X)
+    scores = backend.matmul(Z, vectors) - levels
+    if weights is not None:
+        scores *= backend.astype(weights, backend.dtype_of(Z))[:, None]
+    return backend.matmul(scores.T, Z), linalg.column_sums(backend, scores)
+
+
+def _with_rest(squares: np.ndarray, total: float, available: int) -> np.ndarray:
+    """The axes that were not found share what remains equally."""
+    others = max(available - len(squares), 0)
+    return np.append(squares, np.full(others, max(total - squares.sum(), 0) / max(others, 1)))
+
+
+def _leading(backend: Backend, gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`_falling`, which may leave out all but `count` pairs."""
+    size, found = len(gram), None
+    if size >= _MIN_BLOCKS * block_size(count) and not backend.is_gpu:
+        found = leading_eigenpairs(lambda rows: rows @ gram, size, count, 1e-11, size // 4)
+    return found or _falling(backend, gram, count)
 
 
 def of_wide(rows: Rows, wanted: float | None) -> Axes:

@@ -6,21 +6,25 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from accel._errors import InputError
-from accel.backends import Array, Backend
+from accel.backends import Array, Backend, linalg
 from accel.core import options, validation
 from accel.core.rows import ArrayRows, Rows
 from accel.core.state import Saved, State
 from accel.estimator.incremental import Incremental
 from accel.estimator.transformer import Transformer
 from accel.models.linear.solution import Solution
-from accel.models.pca.axes import FLOAT32_RANGE, Axes, of_statistics, of_wide, within
+from accel.models.pca.axes import FLOAT32_RANGE, Axes, by_iteration, of_statistics, of_wide, within
 from accel.numerics.basis import Basis
+from accel.numerics.krylov import block_size
 from accel.numerics.polynomials import MAX_TERMS, Terms
 from accel.numerics.regression import Statistics, gather
 from accel.numerics.scaling import Scaling
 
 # Speed thresholds, in inputs.
 _WIDE_INPUTS = 256  # from here, the space of the rows saves real time
+_ITERATION_BLOCKS = (
+    128  # of vectors, in both the rows and the inputs: from here, passes are quicker
+)
 _FLOAT32_INPUTS = 24  # and from here, products in float32
 
 
@@ -102,6 +106,12 @@ class PCA(Transformer, Incremental):
         in_memory = isinstance(rows, ArrayRows)
         available = min(rows.count(), rows.width) if in_memory else rows.width
         self._check_components(available, "the fewer of X's samples and features")
+        if isinstance(rows, ArrayRows) and isinstance(self.n_components, numbers.Integral):
+            count = int(self.n_components)
+            if available >= _ITERATION_BLOCKS * block_size(count):
+                with linalg.light_host_algebra():
+                    if axes := by_iteration(rows, count):
+                        return self._attributes(axes, None)
         with rows.host_algebra(rows.width):
             if rows.width >= _WIDE_INPUTS and available < rows.width and available <= MAX_TERMS:
                 return self._attributes(of_wide(rows, self.n_components), None)

@@ -15,7 +15,7 @@ from accel.backends import Array, Backend
 
 _ORDER = 6  # cells under the spline: sums are then right to 0.14% at the top frequency
 _CELLS_PER_CYCLE = 4  # of the top frequency
-_SMALL_GRID = 1 << 18
+_SMALL_GRID = 1 << 16
 # Frequencies whose window is this strong are sampling rates: the points fall in step with them.
 _IN_STEP = 0.7
 
@@ -117,8 +117,9 @@ def _sums(backend: Backend, grid: Grid, place: Array, values: Array, cells: int)
 
 def _damping(backend: Backend, grid: Grid) -> tuple[Array, Array]:
     """The spline's transform at each frequency, and a bound on the error that folds back there."""
-    share = (backend.arange(grid.frequencies, "float64") + 1e-30) / grid.size
-    sinc, folded = backend.xp.sin(math.pi * share) / (math.pi * share), share / (1 - share)
+    share = backend.arange(grid.frequencies, "float64") / grid.size
+    square = (math.pi * share) ** 2  # under 0.62, so that a short series gives six digits
+    sinc, folded = 1 - square * (1 / 6 - square * (1 / 120 - square / 5040)), share / (1 - share)
     sinc, folded = sinc * sinc, folded * folded
     return sinc * sinc * sinc, folded * folded * folded
 
