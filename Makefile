@@ -63,7 +63,7 @@ gpu-check:
 	timeout -s INT 200 env OPENBLAS_NUM_THREADS=1 $(GPU_PYTEST) -p no:benchmark -n logical --maxprocesses 12 \
 	  --dist worksteal -m xp tests || status=1; \
 	timeout -s INT 260 env SCIPY_ARRAY_API=1 $(GPU_PYTEST) --quick -m "not large" \
-	  -k "not scikit_image and not LinearRegression and not equation_memory and not peers_hog" \
+	  -k "not scikit_image and not LinearRegression and not equation_memory and not peers_hog and not fasthog and not proc" \
 	  -W "ignore:Not saving anything" --benchmark-json benchmark-results/gpu.json \
-	  $(addprefix benchmarks/test_,limits.py gpu_peers.py least_squares.py features.py any_size.py) || status=1; \
+	  $(addprefix benchmarks/test_,limits.py gpu_peers.py least_squares.py features.py any_size.py reading.py) || status=1; \
 	exit $$status

@@ -32,7 +32,7 @@ __all__ = [
     "to_numpy",
     "use_backend",
 ]
-__getattr__, __dir__, _ = lazy_loader.attach(
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
     submodules=[
         "backends",
@@ -52,3 +52,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "storage": ["load", "save"],
     },
 )
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

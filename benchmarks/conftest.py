@@ -9,6 +9,7 @@ from importlib.metadata import distributions, version
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import accel
 from accel.backends import survey
@@ -33,7 +34,9 @@ KERNEL_PLACES = [
     *(Place(f"{x}, kernels off", x, True, "0") for x in ("cupy", "jax-cuda", "torch-cuda")),
 ]
 WARM_SECONDS = 0.4
+MAX_SCALE = 100
 
+_BLAS = [x for x in threadpool_info() if x["user_api"] == "blas"]  # NumPy's, before any other loads
 _results = []
 _notes = {}
 
@@ -57,6 +60,7 @@ def pytest_generate_tests(metafunc):
 
 
 def _time(request, workload, name, run, *, is_peer, on_gpu, scale=1.0):
+    assert scale <= MAX_SCALE, "a time that is scaled up so far proves nothing"
     benchmark, quick = request.getfixturevalue("benchmark"), request.config.getoption("--quick")
     seconds, least = (WARM_SECONDS / 4, 3) if quick else (WARM_SECONDS, 9)
     start = time.perf_counter()
@@ -179,22 +183,15 @@ def pytest_collection_modifyitems(items):
 def pytest_benchmark_update_machine_info(machine_info):
     machine_info["accel"] = {
         "backends": survey(),
+        "blas": [f"{x['internal_api']} {x.get('architecture', '')}".strip() for x in _BLAS[:1]],
         "versions": {name: version(name) for name in _installed()},
     }
 
 
 def _installed():
-    names = (
-        "numpy",
-        "numba",
-        "jax",
-        "torch",
-        "scikit-learn",
-        "scikit-image",
-        "opencv-python-headless",
-    )
-    names += ("cupy-cuda12x", "cupy-cuda13x")
-    return [name for name in names if any(distributions(name=name))]
+    names = "numpy numba jax torch cupy-cuda12x cupy-cuda13x scikit-learn scikit-learn-intelex glum"
+    names += " scikit-image opencv-python-headless fasthog nifty-ls polars-ds"
+    return [name for name in names.split() if any(distributions(name=name))]
 
 
 def pytest_benchmark_update_json(output_json):

@@ -1,6 +1,10 @@
 """Peers' per-image functions, run over a batch at their best."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from multiprocessing import get_context
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -32,6 +36,46 @@ def loop(fn, images, threads=1):
 
 # Which is faster depends on the function and the machine, so both are timed.
 THREADS = sorted({1, worker_count()})
+POOLS = [*(f"{count} thr." for count in THREADS), f"{worker_count()} proc."]
+
+
+@contextmanager
+def pooled(pool, make, images):
+    """A function that applies `make()` to each image, on threads or on processes.
+
+    Processes are started beforehand, and share their input and output as mapped files.
+    """
+    workers, kind = pool.split()
+    fn, workers = make(), int(workers)
+    if kind == "thr.":
+        yield lambda: loop(fn, images, workers)
+        return
+    first = np.asarray(fn(images[0]))
+    with TemporaryDirectory() as folder, get_context("spawn").Pool(workers) as processes:
+        np.save(f"{folder}/in.npy", images)
+        np.lib.format.open_memmap(
+            f"{folder}/out.npy", "w+", first.dtype, (len(images), *first.shape)
+        )
+        shares = [(make, folder, slice(k, None, workers)) for k in range(workers)]
+        processes.starmap(_fill, shares)
+        yield lambda: processes.starmap(_fill, shares)
+
+
+@cache
+def _mapped(path):
+    return np.asarray(np.load(path, mmap_mode="r+"))
+
+
+def _fill(make, folder, share):
+    fn, images, out = make(), _mapped(f"{folder}/in.npy"), _mapped(f"{folder}/out.npy")
+    for i in range(len(images))[share]:
+        out[i] = fn(images[i])
+
+
+def fasthog(cell):
+    """It gives a quarter as many values as HOG with overlapping blocks."""
+    hog = pytest.importorskip("fasthog").hog
+    return lambda image: hog(image.astype("float64"), (cell, cell), signed=False)
 
 
 def opencv_hog(size, cell):

@@ -1,4 +1,4 @@
-"""Turn benchmark runs into docs/benchmarks.md and its chart.
+"""Turn benchmark runs into docs/benchmarks.md, its chart, and a CSV file of every measurement.
 
     python -m benchmarks.publish RUN.json [LATER.json ...]
 
@@ -6,6 +6,7 @@ Runs on a machine with a GPU go to docs/benchmarks-gpu.md. A later file replaces
 it repeats whole, so a ratio never spans two runs.
 """
 
+import csv
 import json
 import statistics
 import sys
@@ -30,36 +31,49 @@ FLOORS = {
     "Hu moments, 70,000 digits": {"reading memory": PIXELS},
     "deskew, 70,000 digits": {"reading memory": PIXELS, "writing new memory": PIXELS * 4},
     "shape features, 70,000 digits": {"reading memory": PIXELS},
-    "normal equation, 1,000,000 x 100": {"float64 products": 1e6 * 100 * 101},
+    "least squares, 1,000,000 x 100 float64": {"float64 products": 1e6 * 100 * 101},
+    "least squares, 20,000 x 1,000 float32": {"float32 products": 2e4 * 1000 * 1001},
+    "least squares, 10,000,000 x 4 float64": {"reading memory": 1e7 * 5 * 8},
+    "PCA, 1,000,000 x 100 float64": {"float64 products": 1e6 * 100 * 101},
+    "PCA, 20,000 x 1,000 float32": {"float32 products": 2e4 * 1000 * 1001},
     "normal equation, 10,000,000 x 100": {"float64 products": 1e7 * 100 * 101},
-    "normal equation, 10,000,000 x 4": {"reading memory": 1e7 * 5 * 8},
     "MLP, 256 units, MNIST pixels, 5 epochs": {"float32 products": 3e5 * 256 * (784 * 4 + 10 * 6)},
 }
 CHARTED = [
-    *(name for name in FLOORS),
-    "naive Bayes, fit 60,000 x 784 and predict 70,000, float64",
+    "HOG, 70,000 digits, 4 px cells",
+    "Hu moments, 70,000 digits",
+    "deskew, 70,000 digits",
+    "shape features, 70,000 digits",
+    "least squares, 1,000,000 x 100 float64",
+    "logistic regression, 1,000,000 x 100 float64",
+    "PCA, 6,000 x 5,000 float64",
+    "naive Bayes, 1,000,000 x 100 float64",
     "mini-batch descent, 60,000 x 784, 5 epochs",
-    "Bayesian regression, 1,000,000 x 100",
-    "10,000 problems of 200 x 5",
+    "kernel classifier, MNIST's direction histograms, fit and predict",
 ]
+# Each section of the page, and the files of its workloads.
+SECTIONS = {
+    "Image features": "features any_size regions",
+    "Core models": "models",
+    "Other fits": "least_squares many regression_jobs curves naive_bayes networks reading beyond_memory",
+    "Commands": "commands pictures study start_up",
+}
 METHOD = """\
-`make bench` runs these, and `make publish` writes this page; [GPU figures](benchmarks-gpu.md) are
-apart. Contenders for a workload are timed in one run, on the same cores. A time is the
-median of warm calls, to the end of the device's work; the first call in the process, with any
-compiling, is given apart. A ratio is the fastest peer's time over accel's, so above 1 accel is
-faster. OpenCV loops are timed on one thread and on all. Slow loops run over a part of the input,
-and their time is scaled up. OpenCV's HOG is another variant, and a peer for speed only. On a shared
-machine, times move by about a fifth between runs, and those of the MLP, ours and the peer's,
-twofold from one second to the next."""
+`make bench` runs these, and `make publish` writes this page. [benchmarks.csv](benchmarks.csv) has every
+contender and first call, and [GPU figures](benchmarks-gpu.md) are apart.
+
+A bold ratio is the fastest peer's time over accel's, so above 1 accel is faster. Contenders are timed
+in one run, on the same cores, and a time is the median of warm calls. Peers have their default
+settings, also where those stop short of accel's accuracy. Loops over OpenCV run on one thread, on all,
+and for the digits on a pool of processes. A slow loop runs over a part of the input, and its time is
+scaled up at most fourteenfold. The HOGs of OpenCV and fasthog are other variants, and peers for speed
+only. On a shared machine, times move by about a fifth between runs."""
 GPU_METHOD = """\
 `make gpu-check` runs the main workloads, `make bench` all, and `make publish` writes this page. The
 [method](benchmarks.md) is the same as on a CPU. Under `cupy` and `jax-cuda` the data is on the GPU
 and stays there; "with transfer", it starts and ends as NumPy arrays. Peers run on this machine's
-CPU, but for those named CuPy, which count only against data that is on the GPU. Python's lock
-keeps a loop over OpenCV from gaining much on many threads; a pool of processes is not timed."""
-QUICK = """\
-Workloads marked † were run with `--quick`: they have fewer rounds, and their first calls may have
-found compiled code on disk."""
+CPU, but for those named CuPy, which count only against data that is on the GPU."""
+QUICK = "Workloads marked † were run with `--quick`, in fewer rounds."
 
 
 def load(path):
@@ -86,7 +100,8 @@ def describe(run):
     machine = run["machine_info"]
     versions = ", ".join(f"{k} {v}" for k, v in machine["accel"]["versions"].items())
     cpu, python, gpu = machine["cpu"], machine["python_version"], cards(run) or "no GPU"
-    return f"{cpu['brand_raw']}, {cpu['count']} cores, {gpu}. Python {python}, {versions}."
+    blas = "".join(f", {name}" for name in machine["accel"].get("blas", []))
+    return f"{cpu['brand_raw']}, {cpu['count']} cores, {gpu}. Python {python}{blas}, {versions}."
 
 
 def table(header, rows):
@@ -108,22 +123,22 @@ def places(workloads):
     return list(dict.fromkeys(row["name"] for ours, _ in workloads.values() for row in ours))
 
 
-def comparison(workloads, others=True):
-    names = sorted(places(workloads), key=lambda name: name != "numpy")
-    rows = []
+def comparison(workloads, names):
+    names, rows = [name for name in names if name in places(workloads)], []
     for title, (ours, peers) in workloads.items():
-        by_name, cells = {row["name"]: row for row in ours}, []
+        cells = []
         for name in names:
-            row, gain = by_name.get(name), ratio((ours, peers), name)
-            text = (
-                "" if row is None else f"{duration(row['warm'])} (first {duration(row['first'])})"
-            )
+            row, gain = timed((ours, peers), name), ratio((ours, peers), name)
+            text = "" if row is None else duration(row["warm"])
             cells.append(text if gain is None else f"**{times(gain)}** {text}")
-        theirs = "<br>".join(
-            f"{p['name']} {duration(p['warm'])}" for p in peers[: None if others else 1]
-        )
+        theirs = "".join(f"{p['name']} {duration(p['warm'])}" for p in peers[:1])
         rows.append([title + " †" * ours[0]["quick"], *cells, theirs])
-    return table(["workload", *names, "peers" if others else "fastest peer"], rows)
+    return table(["workload", *names, "fastest peer"], rows)
+
+
+def mean_ratio(workloads, name):
+    gains = [gain for workload in workloads.values() if (gain := ratio(workload, name))]
+    return f"{times(statistics.geometric_mean(gains))} over {len(gains)} workloads"
 
 
 def is_lost(workload, name):
@@ -135,38 +150,11 @@ def is_lost(workload, name):
 
 
 def sweep_summary(sweep, main):
-    gains = {name: [g for w in sweep.values() if (g := ratio(w, name))] for name in places(sweep)}
-    means = " and ".join(
-        f"{times(statistics.geometric_mean(g))} on {n}" for n, g in gains.items() if g
-    )
     lost = {title: w for title, w in sweep.items() if is_lost(w, main)}
-    text = (
-        f"Over the {len(gains[main])} cells that have a peer, on inputs apart from the headline "
-        f"workloads, the geometric mean of the ratios is {means}. In {len(lost)}, {main} is slower "
-        "than the fastest peer, by over 100 µs where that takes under 1 ms."
-    )
-    return f"{text}\n\n{comparison(lost, others=False)}" if lost else text
-
-
-def crossovers(ladder):
-    """For each ladder of sizes and each backend, the size from which it stays ahead."""
-    rows = []
-    for prefix in dict.fromkeys(title.partition(":")[0] for title in ladder):
-        steps = {t.partition(": ")[2]: w for t, w in ladder.items() if t.startswith(prefix)}
-        for name in places(steps):
-            gains = [ratio(w, name) for w in steps.values()]
-            ahead = [size for k, size in enumerate(steps) if min(gains[k:]) >= 1]
-            *_, before, last = (timed(w, name)["warm"] for w in steps.values())
-            rows.append(
-                [
-                    prefix.removesuffix(" by size"),
-                    name,
-                    ahead[0] if ahead else "never",
-                    f"{last / before:.1f}x",
-                ]
-            )
-    return table(
-        ["work", "backend", "beats the fastest peer from", "time of the last tenfold step"], rows
+    return (
+        "The sweep times each interface on small, large and awkward inputs. On "
+        f"{main} the geometric mean is {mean_ratio(sweep, main)}. In these it is slower than the "
+        f"fastest peer, by over 100 µs where that takes under 1 ms.\n\n{comparison(lost, [main])}"
     )
 
 
@@ -189,13 +177,13 @@ def shares(workloads, limits, main):
     return f"Measured: {measured}.\n\n{table(header, rows)}"
 
 
-def chart(workloads, path):
+def chart(workloads, names, path):
     """Against peers on the CPU alone, so that the bars of one workload can be compared."""
     workloads = {t: (w[0], [p for p in w[1] if not p["on_gpu"]]) for t, w in workloads.items()}
     titles = [title for title in CHARTED if title in workloads and workloads[title][1]]
     figure = Figure(figsize=(9, 0.5 * len(titles) + 1.2), layout="constrained")
     axes = figure.subplots()
-    names = [name for name in places({t: workloads[t] for t in titles}) if "," not in name]
+    names = [name for name in names if name in places({t: workloads[t] for t in titles})]
     for k, name in enumerate(names):
         gains = {row: g for row, title in enumerate(titles) if (g := ratio(workloads[title], name))}
         at = [row + (k + 0.5) * 0.8 / len(names) - 0.4 for row in gains]
@@ -215,29 +203,41 @@ def chart(workloads, path):
     figure.savefig(path, dpi=110)
 
 
-def write_page(runs, stem, heading, method, main):
-    """`main` is the place whose losses, and whose share of the machine's limits, are shown."""
+def write_data(workloads, path):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["workload", "contender", "is_peer", "first_seconds", "warm_seconds"])
+        for title, (ours, peers) in workloads.items():
+            for row in ours + peers:
+                seconds = (f"{row[key]:.3g}" for key in ("first", "warm"))
+                writer.writerow([title, row["name"], int(row["peer"]), *seconds])
+
+
+def write_page(runs, stem, heading, method, names):
+    """`names` are the places that are shown; losses and limits are those of the first."""
     workloads, notes = read(runs)
-    limits = workloads.pop("limit", ([], []))[1]
+    write_data(workloads, DOCS / f"{stem}.csv")
+    limits, main = workloads.pop("limit", ([], []))[1], names[0]
     workloads = {title: w for title, w in workloads.items() if w[0]}
 
-    def from_files(word):
-        return {title: w for title, w in workloads.items() if word in w[0][0]["file"]}
+    def from_files(files):
+        stems = tuple(f"test_{name}" for name in files.split())
+        return {t: w for t, w in workloads.items() if Path(w[0][0]["file"]).stem.startswith(stems)}
 
-    sweep, ladder = from_files("sweep"), from_files("scaling")
-    named = {t: w for t, w in workloads.items() if t not in sweep and t not in ladder}
-    chart(workloads, DOCS / f"{stem}.png")
-    sections = {
-        "Workloads": comparison(named),
-        "Memory and accuracy": notes and table(["what", "measured"], list(notes.items())),
+    chart(workloads, names, DOCS / f"{stem}.png")
+    sections = {}
+    for title, files in SECTIONS.items():
+        if some := from_files(files):
+            mean = f"On {main}, the geometric mean is {mean_ratio(some, main)}."
+            sections[title] = f"{comparison(some, names)}\n\n{mean}"
+    sweep = from_files("sweep scaling")
+    sections |= {
+        "Where accel loses": sweep and sweep_summary(sweep, main),
         "Share of the machine's limits": limits and shares(workloads, limits, main),
-        "Where each backend starts to win": ladder
-        and f"{crossovers(ladder)}\n\n{comparison(ladder, False)}",
-        "The sweep: cases that accel loses": sweep and sweep_summary(sweep, main),
-        "The sweep: every cell": sweep and comparison(sweep, others=False),
+        "Memory and accuracy": notes and table(["what", "measured"], list(notes.items())),
     }
     parts = [f"# {heading}", f"![Speed relative to the fastest peer]({stem}.png)"]
-    parts += [*dict.fromkeys(map(describe, runs)), method]
+    parts += [method, *dict.fromkeys(map(describe, runs))]
     parts += [QUICK] * any(ours[0]["quick"] for ours, _ in workloads.values())
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     (DOCS / f"{stem}.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
@@ -246,9 +246,10 @@ def write_page(runs, stem, heading, method, main):
 def main(paths):
     runs = [load(path) for path in paths]
     if on_cpu := [run for run in runs if not cards(run)]:
-        write_page(on_cpu, "benchmarks", "Benchmarks", METHOD, "numpy")
+        write_page(on_cpu, "benchmarks", "Benchmarks", METHOD, ["numpy", "jax", "torch"])
     if on_gpu := [run for run in runs if cards(run)]:
-        write_page(on_gpu, "benchmarks-gpu", "Benchmarks on a GPU", GPU_METHOD, "cupy")
+        names = ["cupy", "cupy, with transfer", "jax-cuda", "torch-cuda", "numpy"]
+        write_page(on_gpu, "benchmarks-gpu", "Benchmarks on a GPU", GPU_METHOD, names)
 
 
 if __name__ == "__main__":

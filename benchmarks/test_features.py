@@ -1,5 +1,7 @@
 """The features of all 70,000 digits."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from accel import features
 from benchmarks import peers
 
 cells = pytest.mark.parametrize("cell", [4, 7])
-threads = pytest.mark.parametrize("threads", peers.THREADS)
+pools = pytest.mark.parametrize("pool", peers.POOLS)
 HOG = "HOG, 70,000 digits, {} px cells"
 HU = "Hu moments, 70,000 digits"
 DESKEW = "deskew, 70,000 digits"
@@ -29,10 +31,18 @@ def test_hog(ours, digits, cell):
 
 
 @cells
-@threads
-def test_hog_opencv(peer, digits, cell, threads):
-    hog = peers.opencv_hog(digits.shape[1:], cell)
-    peer(HOG.format(cell), f"OpenCV ({threads} thr.)", lambda: peers.loop(hog, digits, threads))
+@pools
+def test_hog_opencv(peer, digits, cell, pool):
+    with peers.pooled(pool, partial(peers.opencv_hog, digits.shape[1:], cell), digits) as run:
+        peer(HOG.format(cell), f"OpenCV ({pool})", run)
+
+
+@cells
+@pools
+def test_hog_fasthog(peer, digits, cell, pool):
+    pytest.importorskip("fasthog")
+    with peers.pooled(pool, partial(peers.fasthog, cell), digits) as run:
+        peer(HOG.format(cell), f"fasthog ({pool})", run)
 
 
 @cells
@@ -54,10 +64,10 @@ def test_hu(ours, digits):
     ours(HU, features.hu_moments, digits)
 
 
-@threads
-def test_hu_opencv(peer, digits, threads):
-    hu = peers.opencv_hu()
-    peer(HU, f"OpenCV ({threads} thr.)", lambda: peers.loop(hu, digits, threads))
+@pools
+def test_hu_opencv(peer, digits, pool):
+    with peers.pooled(pool, peers.opencv_hu, digits) as run:
+        peer(HU, f"OpenCV ({pool})", run)
 
 
 @pytest.mark.kernels
@@ -65,10 +75,10 @@ def test_deskew(ours, digits):
     ours(DESKEW, features.deskew, digits)
 
 
-@threads
-def test_deskew_opencv(peer, digits, threads):
-    deskew = peers.opencv_deskew()
-    peer(DESKEW, f"OpenCV ({threads} thr.)", lambda: peers.loop(deskew, digits, threads))
+@pools
+def test_deskew_opencv(peer, digits, pool):
+    with peers.pooled(pool, peers.opencv_deskew, digits) as run:
+        peer(DESKEW, f"OpenCV ({pool})", run)
 
 
 @pytest.mark.kernels
@@ -76,10 +86,10 @@ def test_shape(ours, digits):
     ours(SHAPE, features.shape_features, digits)
 
 
-@threads
-def test_shape_opencv(peer, digits, threads):
-    shape = peers.opencv_shape()
-    peer(SHAPE, f"OpenCV ({threads} thr.)", lambda: peers.loop(shape, digits, threads))
+@pools
+def test_shape_opencv(peer, digits, pool):
+    with peers.pooled(pool, peers.opencv_shape, digits) as run:
+        peer(SHAPE, f"OpenCV ({pool})", run)
 
 
 @pytest.mark.kernels
@@ -87,10 +97,10 @@ def test_directions(ours, digits):
     ours(DIRECTIONS, features.direction_histograms, digits)
 
 
-@threads
-def test_directions_opencv(peer, digits, threads):
-    histograms, some = peers.opencv_directions(digits.shape[1:]), digits[::14]
-    peer(DIRECTIONS, f"OpenCV ({threads} thr.)", lambda: peers.loop(histograms, some, threads), 14)
+@pools
+def test_directions_opencv(peer, digits, pool):
+    with peers.pooled(pool, partial(peers.opencv_directions, (28, 28)), digits[::14]) as run:
+        peer(DIRECTIONS, f"OpenCV ({pool})", run, scale=14)
 
 
 @pytest.mark.large

@@ -33,16 +33,15 @@ def loss(model, X, y):
 
 
 @shapes
-def test_normal_equation(ours, shape):
+def test_normal_equation(gpu, ours, shape):
+    """Beside plain CuPy. test_models.py has the peers on a CPU."""
     ours(NORMAL.format(*shape), LinearRegression().fit, *table(*shape))
 
 
 @shapes
-@pytest.mark.parametrize("name", ["Ridge", "LinearRegression"])
-def test_normal_equation_scikit_learn(peer, shape, name):
-    options = {"solver": "cholesky"} if name == "Ridge" else {}
-    model, (X, y) = getattr(linear_models(), name)(**options), table(*shape)
-    peer(NORMAL.format(*shape), name, lambda: model.fit(X, y))
+def test_normal_equation_scikit_learn(gpu, peer, shape):
+    model, (X, y) = linear_models().Ridge(solver="cholesky"), table(*shape)
+    peer(NORMAL.format(*shape), "Ridge", lambda: model.fit(X, y))
 
 
 @pytest.mark.parametrize("shape", [(1_000_000, 100), (10_000_000, 4)], ids=str)

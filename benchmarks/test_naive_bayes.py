@@ -57,10 +57,11 @@ def test_pca(ours, digits, dtype):
 
 
 @types
-def test_pca_scikit_learn(peer, digits, dtype):
-    model = pytest.importorskip("sklearn.decomposition").PCA(50, svd_solver="covariance_eigh")
+@pytest.mark.parametrize("library", ["sklearn", "sklearnex"])
+def test_pca_scikit_learn(peer, digits, dtype, library):
+    model = pytest.importorskip(f"{library}.decomposition").PCA(50, svd_solver="covariance_eigh")
     X = pixels(digits[:TRAIN], dtype)
-    peer(TALL.format(dtype), "covariance_eigh", lambda: model.fit_transform(X))
+    peer(TALL.format(dtype), f"{library} PCA", lambda: model.fit_transform(X))
 
 
 @lru_cache(maxsize=1)

@@ -127,6 +127,12 @@ def test_logistic_table_scikit_learn(peer, shape, solver):
     peer(TABLE.format(*shape), solver, lambda: model.fit(X, y))
 
 
+@pytest.mark.parametrize("workload", [TO_THEIR_LOSS, BY_DEFAULT])
+def test_logistic_intelex(peer, workload):
+    model = pytest.importorskip("sklearnex.linear_model").LogisticRegression()
+    peer(workload, "intelex, 100 iterations", lambda: model.fit(*pixels()))
+
+
 def test_mlp_same_epochs(ours):
     assert ours(SAME_EPOCHS, network(5).fit, *pixels()).n_iter_ == 5
 

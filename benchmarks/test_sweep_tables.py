@@ -2,6 +2,7 @@
 
 import itertools
 from functools import lru_cache
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -109,6 +110,15 @@ CELLS = [
     if INPUTS[name][0] < 10**6 or not work.startswith(("MLP", "Logistic"))
 ]
 WORK |= MORE_WORK
+if find_spec("sklearnex"):
+    from sklearnex import decomposition as intel_decomposition
+    from sklearnex import linear_model as intel
+
+    WORK["LinearRegression.fit"][1]["intelex Ridge"] = intel.Ridge()
+    WORK["LinearRegression.predict"][1]["intelex Ridge"] = intel.Ridge()
+    WORK["PCA.fit"][1]["intelex PCA"] = intel_decomposition.PCA(1)
+    WORK["PCA.transform"][1]["intelex PCA"] = intel_decomposition.PCA(3)
+    WORK["LogisticRegression.fit"][1]["intelex"] = intel.LogisticRegression(max_iter=1000)
 
 
 def call(model, name, work):

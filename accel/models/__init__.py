@@ -54,7 +54,7 @@ __all__ = [
     "least_squares",
     "rolling_least_squares",
 ]
-__getattr__, __dir__, _ = lazy_loader.attach(
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "bayesian.estimator": ["BayesianRegression"],
@@ -73,3 +73,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "_from_core": ["Stream", "fold_numbers"],
     },
 )
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -102,6 +102,8 @@ MODELS = {
     "L-BFGS": lambda: models.LogisticRegression(solver="lbfgs", max_iter=12),
     "logistic descent": lambda: models.LogisticRegression(solver="gradient", max_iter=40),
     "naive Bayes": lambda: models.NaiveBayes(bins={0: 3}),
+    "kernel": lambda: models.KernelRegression(gamma=0.05, alpha=0.1),
+    "kernel on centres": lambda: models.KernelClassifier(gamma=0.05, alpha=0.1, n_centres=20),
     "PCA": lambda: models.PCA(3),
 }
 

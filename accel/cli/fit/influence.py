@@ -6,8 +6,8 @@ import numpy as np
 
 from accel._errors import InputError
 from accel.cli.fit.job import Data
+from accel.models.linear.inference import FULL_LEVERAGE
 
-_FULL_LEVERAGE = 1 - 1e-9
 _EXACT = 1e-20  # a smaller unexplained share is rounding, which has no pattern worth reading
 
 
@@ -31,7 +31,7 @@ def influence_of(model: Any, data: Data) -> Influence | None:
     weights = 1 if data.weights is None else data.weights
     fitted = model.predict(data.X)
     leverage = weights * (model._apply(model._curve_std, data.X)[:, 0] / noise) ** 2
-    rest = np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)
+    rest = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
     residuals = (data.y - fitted) * np.sqrt(weights / rest) / noise
     distance = residuals**2 * leverage / rest / (model.rank_ + model.fit_intercept)
     return Influence(fitted, residuals, leverage, distance)

@@ -17,7 +17,7 @@ from accel.numerics.factor import Factor
 from accel.numerics.polynomials import Terms, expand
 from accel.numerics.scaling import Scaling
 
-_FULL_LEVERAGE = 1 - 1e-10  # such a row is met exactly, and tells nothing of its own noise
+FULL_LEVERAGE = 1 - 1e-10  # such a row is met exactly, and tells nothing of its own noise
 
 
 class Inference(NamedTuple):
@@ -193,7 +193,7 @@ def _meat(
     pinned = backend.full((U.shape[1],) * 2, 0, "float64")
     if kind == "HC3":
         leverage = xp.vecdot(U, U)[:, None]
-        full = leverage > _FULL_LEVERAGE
+        full = leverage > FULL_LEVERAGE
         residuals = xp.where(full, 0.0, residuals / (1 - leverage))
         pinned = backend.gram(xp.where(full, U, 0.0))
     return pinned, *(backend.gram(U * residuals[:, k : k + 1]) for k in range(Y.shape[1]))
