@@ -201,7 +201,7 @@ class NumpyBackend(Backend):
         if blocks > 1:
             workers = min(worker_count(), blocks)
             even = -(-count // (-(-blocks // workers) * workers))
-            rows = min(rows, -(-even // _SLAB) * _SLAB)
+            rows = min(rows, -(-even // _SLAB) * _SLAB if even >= 8 * _SLAB else even)
         return spans_of(count, rows)
 
     def _deliver(self, result: Array, count: int) -> Array:

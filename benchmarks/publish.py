@@ -55,19 +55,20 @@ CHARTED = [
 SECTIONS = {
     "Image features": "features any_size regions",
     "Core models": "models",
-    "Other fits": "least_squares many regression_jobs curves naive_bayes networks reading beyond_memory",
+    "Other fits": "least_squares many regression curves naive_bayes networks reading beyond",
     "Commands": "commands pictures study start_up",
 }
 METHOD = """\
-`make bench` runs these, and `make publish` writes this page. [benchmarks.csv](benchmarks.csv) has every
-contender and first call, and [GPU figures](benchmarks-gpu.md) are apart.
+`make bench` runs these, and `make publish` writes this page. [benchmarks.csv](benchmarks.csv)
+has every contender and first call, and [GPU figures](benchmarks-gpu.md) are apart.
 
-A bold ratio is the fastest peer's time over accel's, so above 1 accel is faster. Contenders are timed
-in one run, on the same cores, and a time is the median of warm calls. Peers have their default
-settings, also where those stop short of accel's accuracy. Loops over OpenCV run on one thread, on all,
-and for the digits on a pool of processes. A slow loop runs over a part of the input, and its time is
-scaled up at most fourteenfold. The HOGs of OpenCV and fasthog are other variants, and peers for speed
-only. On a shared machine, times move by about a fifth between runs."""
+A bold ratio is the fastest peer's time over accel's, so above 1 accel is faster. Contenders are
+timed in one run, on the same cores, and a time is the median of warm calls. Peers have their
+default settings, also where those stop short of accel's accuracy. Loops over OpenCV run on one
+thread, on all, and for the digits on a pool of processes. A slow loop runs over a part of the
+input, and its time is scaled up at most fourteenfold. The HOGs of OpenCV and fasthog are other
+variants, and peers for speed only. On a shared machine, times move by about a fifth between
+runs."""
 GPU_METHOD = """\
 `make gpu-check` runs the main workloads, `make bench` all, and `make publish` writes this page. The
 [method](benchmarks.md) is the same as on a CPU. Under `cupy` and `jax-cuda` the data is on the GPU

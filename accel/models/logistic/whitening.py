@@ -18,9 +18,9 @@ from accel.numerics.scaling import middle
 # Past this many inputs, or with far fewer rows, decorrelating costs more than the steps it saves.
 _MAX_WHITENED = 2048
 _FEW_INPUTS = 64
-_SAMPLE_PER_INPUT = 3
+_SAMPLE_PER_INPUT = 2
 _MIN_SAMPLE = 2000
-_WELL_CONDITIONED = 30
+_MIN_PIVOT = 0.3
 # A standard deviation over a median deviation: from the first, a column has outliers that flatten
 # its usual values. Past the second, float64 cannot hold both.
 _OUTLIER_RATIO = 1e3
@@ -80,9 +80,11 @@ def _is_well_conditioned(rows: Rows, intercept: bool) -> bool:
         stats = gather(rows.drawn(count), Terms(rows.width), centred=intercept, dtype=dtype)
     except InputError:  # the pass over all the rows will name the right one
         return False
-    system = System(stats, 0, intercept)
-    factor = cholesky(system) if system.varies.all() else None
-    return factor is not None and factor.condition < _WELL_CONDITIONED
+    try:  # each pivot is the share of an input that those before it leave unexplained
+        pivots = np.linalg.cholesky(System(stats, 0, intercept).scaled()).diagonal() ** 2
+    except np.linalg.LinAlgError:
+        return False
+    return bool(pivots.min() > _MIN_PIVOT)
 
 
 def _factor(rows: Rows, alpha: float, intercept: bool, in_float32: bool) -> Factor:
