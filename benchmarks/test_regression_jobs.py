@@ -36,9 +36,9 @@ def test_penalty(ours):
     ours(PENALTY, LinearRegression(alpha="auto").fit, *table(200_000, 100)[:2])
 
 
-def test_penalty_peers_one_fit(peer):
+def test_penalty_beside_one_fit(timed):
     X, y, _ = table(200_000, 100)
-    peer(PENALTY, "one fit by accel", lambda: LinearRegression(alpha=1.0).fit(X, y))
+    timed(PENALTY, "one fit by accel", lambda: LinearRegression(alpha=1.0).fit(X, y))
 
 
 def test_penalty_peers_ridge_cv(peer):

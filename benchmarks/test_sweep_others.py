@@ -10,8 +10,8 @@ import pytest
 import accel
 from accel import evaluation, features, models
 from benchmarks import peers
-from benchmarks.test_curves import scipy_sinusoid
 from benchmarks.test_many import loop, with_ones
+from benchmarks.test_models import nifty_sinusoid
 from benchmarks.test_sweep_images import images_of
 from benchmarks.test_sweep_tables import bayes, decomposition, table
 
@@ -33,7 +33,7 @@ def sinusoid(count, even):
     rng = np.random.default_rng(0)
     x = 1990 + (np.arange(count) if even else rng.uniform(0, count, count)) / 12
     y = 40 + 3 * np.cos(2 * np.pi * x / 0.93) + rng.standard_normal(count)
-    return models.SinusoidalRegression().fit, (x, y), {"lombscargle + curve_fit": scipy_sinusoid}
+    return models.SinusoidalRegression().fit, (x, y), {"nifty-ls + curve_fit": nifty_sinusoid}
 
 
 def measure(name, count, kind):

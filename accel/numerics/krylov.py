@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+_ROUNDING = 1e-15
 _SPARE = 6  # vectors in a block, beyond those that are wanted
 
 
@@ -17,7 +18,7 @@ def leading_eigenpairs(
     """Falling eigenvalues, and their vectors as rows, by the block Lanczos method.
 
     `times(rows)` is `rows @ matrix`. Each pair's residual is within `tol` of its own eigenvalue.
-    None if that takes more than `max_vectors` products.
+    None if that takes more than `max_vectors` products, or more digits than there are.
     """
     width = block_size(count)
     basis, images = np.empty((2, max_vectors, size))
@@ -37,6 +38,8 @@ def leading_eigenpairs(
         due = 1.15 * used
         values, vectors = np.linalg.eigh(projected[:used, :used])
         values, mix = values[::-1][:count], vectors.T[::-1][:count]
+        if not values[-1] * tol > _ROUNDING * values[0]:  # rounding would keep it from ending
+            return None
         found = mix @ basis[:used]
         residuals = np.linalg.norm(mix @ images[:used] - values[:, None] * found, axis=1)
         if (residuals <= tol * values).all():

@@ -92,6 +92,12 @@ def test_print_as_it_is_set(reader, text, size):
     assert read(reader, np.asarray(page)).guess == text
 
 
+def test_small_print_cropped_close(reader):
+    page = Image.new("L", (100, 40))
+    ImageDraw.Draw(page).text((9, 9), "1047", 255, ImageFont.truetype(findfont("DejaVu Sans"), 20))
+    assert read(reader, 255 - np.asarray(page.crop(page.getbbox()))).guess == "1047"
+
+
 def test_the_rules_of_a_cropped_row_are_no_ones(reader, clear):
     ink = np.hstack([np.pad(p.enlarged(x, 56), 12).clip(0, 1) for x in clear("345")])
     ink[:, 1::79] = ink[:, 2::79] = 1

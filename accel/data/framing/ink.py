@@ -39,11 +39,16 @@ class Page(NamedTuple):
     least: float  # the contrast that ink must have
     span: float  # from the darkest pixel to the lightest
 
-    def edges(self, pixels: np.ndarray) -> float:
+    @property
+    def levels(self) -> np.ndarray:
+        """The pixels as uint8, which are quicker to search."""
+        return (255 * self.pixels + 0.5).astype("uint8")
+
+    def edges(self, levels: np.ndarray) -> float:
         """The sum of the steps between neighbours that are too steep for noise or shading."""
-        least = 3 * self.grain + 1 / 255
-        steps = (np.abs(np.diff(pixels, axis=axis)) - least for axis in (0, 1))
-        return sum(float(np.maximum(step, 0).sum()) for step in steps)
+        least, wide = round(3 * 255 * self.grain) + 1, levels.astype("int16")
+        steps = (np.abs(np.diff(wide, axis=axis)) - least for axis in (0, 1))
+        return sum(int(np.maximum(step, 0).sum(dtype="uint32")) for step in steps) / 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,7 @@ class Ink:
     contrast: float
     dark: bool
     window: int
+    beyond: str  # how the closing went on past the border
     factor: float = 1  # pixels of the picture for each of these
     origin: tuple[int, int] = (0, 0)  # in the picture
 
@@ -72,9 +78,8 @@ class Ink:
         around = grown(mark.box, rim)
         depth = self.depth[around]
         own = mark.within(around, depth.shape)
-        near = ndimage.maximum_filter(own, 2 * rim + 1) & (
-            own | (depth <= _THRESHOLD * self.contrast)
-        )
+        is_soft = depth <= _THRESHOLD * self.contrast  # and so no other mark
+        near = ndimage.maximum_filter(own, 2 * rim + 1) & (own | is_soft)
         return np.minimum(depth * near / mark.contrast(self.depth), 1)
 
     def plainness(self, marks: list[Mark]) -> float:
@@ -113,10 +118,10 @@ def find_ink(grey: np.ndarray) -> Ink | None:
     ink = _closer(grey, replace(ink, factor=factor))
     if ink is None:
         return None
-    main = ink.character
-    extent = main.extent * ink.factor
-    is_dot = ink.marks[0].height * min(ink.factor, 1) < 7 or _breadth(ink.marks[0]) > 0.6
-    return None if extent < _MIN_EXTENT or (is_dot and extent < max(grey.shape) / 10) else ink
+    extent, main = ink.character.extent * ink.factor, ink.marks[0]
+    is_small = extent < max(grey.shape) / 10
+    is_speck = is_small and (main.height * min(ink.factor, 1) < 7 or _breadth(main) > 0.6)
+    return None if extent < _MIN_EXTENT or is_speck else ink
 
 
 def _closer(grey: np.ndarray, ink: Ink) -> Ink | None:
@@ -126,17 +131,14 @@ def _closer(grey: np.ndarray, ink: Ink) -> Ink | None:
     writing = joined([mark for mark in ink.marks if mark.extent > 0.3 * size])
     close = ink.box_in_picture(writing, min(extent, 2 * size) // 2 + 4)
     crop, height = grey[close], ink.factor * ink.marks[0].height
-    factor: float = max(
-        1, min(math.ceil(max(crop.shape) / _WORKING_SIDE), ink.factor * size // _WORKING_HEIGHT)
-    )
-    is_tiny = (
-        6 < height < _TINY and writing.width > writing.height / 2 and crop.size < _MAX_ENLARGED
-    )
-    factor = 1 / _ZOOM if is_tiny else factor
+    to_fit = math.ceil(max(crop.shape) / _WORKING_SIDE)
+    is_tiny = 6 < height < _TINY and 2 * writing.width > writing.height
+    is_tiny = is_tiny and crop.size < _MAX_ENLARGED
+    factor = 1 / _ZOOM if is_tiny else max(1, min(to_fit, ink.factor * size // _WORKING_HEIGHT))
     if factor >= ink.factor:
         return ink
     page, window = _page(crop, factor), int(ink.window * ink.factor / factor) | 1
-    found = page and _without_shading(_ink(page, ink.dark, "edge", window))
+    found = page and _without_shading(_ink(page, ink.dark, ink.beyond, window))
     if found and is_tiny:  # the soft edges of neighbours run together
         found = replace(found, marks=_marks(found.depth, _TINY_THRESHOLD * found.contrast))
     return found and replace(found, factor=factor, origin=(close[0].start, close[1].start))
@@ -152,9 +154,8 @@ def _page(grey: np.ndarray, factor: float) -> Page | None:
     if max(small.shape) >= 64 and _grain(pixels) > 0.004:
         pixels = ndimage.gaussian_filter(pixels, 0.8, mode="nearest")
     grain = _grain(pixels)
-    return Page(
-        pixels, grain, max(5.5 * grain, _MIN_CONTRAST / (2 if factor >= 2 else 1)), np.ptp(pixels)
-    )
+    least = _MIN_CONTRAST / 2 if factor >= 2 else _MIN_CONTRAST  # reducing dims a thin stroke
+    return Page(pixels, grain, max(5.5 * grain, least), np.ptp(pixels))
 
 
 def _grain(pixels: np.ndarray) -> float:
@@ -168,15 +169,14 @@ def _grain(pixels: np.ndarray) -> float:
 
 def _on_page(page: Page) -> Ink | None:
     """Decide whether the ink is dark or light, and whether it may run along the border."""
-    pixels, widest = page.pixels, max(page.pixels.shape) | 1
-    left = [page.edges(closing(side, widest, "edge")) for side in (pixels, 1 - pixels)]
+    pixels, levels, widest = page.pixels, page.levels, max(page.pixels.shape) | 1
+    left = [page.edges(closing(side, widest, "edge")) for side in (levels, ~levels)]
     has_no_room = pixels.max() - np.median(pixels) < page.span / 5  # for light ink to show
     dark = bool(left[0] <= left[1] or has_no_room)
     first = _ink(page, dark, "edge")
     if first and _is_sheet(first.character.own):
-        is_figure = (
-            first.contrast > 0.8 * page.span and first.character.own.size <= 0.6 * pixels.size
-        )
+        is_whole = first.contrast > 0.8 * page.span
+        is_figure = is_whole and first.character.own.size <= 0.6 * pixels.size  # a drawn square
         written = _without_shading(_ink(page, not dark, "edge"))
         return written or (first if is_figure else None)
     # So far, whatever runs along the border has passed for the table. In a close crop it is ink.
@@ -208,9 +208,8 @@ def _ink(page: Page, dark: bool, beyond: str, window: int | None = None) -> Ink 
     while page.least < depth.max() < 0.7 * level:
         level = depth.max()
         erase_print(depth, 0.12 * level)
-    return _strongest(
-        Ink(page, paper, depth, found & (depth == 0), [], 0, dark, window), page.least
-    )
+    ink = Ink(page, paper, depth, found & (depth == 0), [], 0, dark, window, beyond)
+    return _strongest(ink, page.least)
 
 
 def _strongest(ink: Ink, least: float) -> Ink | None:
@@ -285,13 +284,14 @@ def _breadth(mark: Mark) -> float:
 
 def _tightest_window(page: Page, beyond: str) -> int | None:
     """A window just wide enough for the strokes, so that shadows stay paper."""
-    window, everything = max(page.pixels.shape) | 1, page.edges(page.pixels)
-    most = everything - page.edges(closing(page.pixels, window, beyond))
+    levels = page.levels
+    window, everything = max(levels.shape) | 1, page.edges(levels)
+    most = everything - page.edges(closing(levels, window, beyond))
     if most <= 0.002 * everything or most < 1e-4:
         return None
     chosen = window
     while window >= 15:
-        if everything - page.edges(closing(page.pixels, window // 2 | 1, beyond)) < 0.95 * most:
+        if everything - page.edges(closing(levels, window // 2 | 1, beyond)) < 0.95 * most:
             break
         chosen, window = window, window // 2 | 1  # one step to spare, for where strokes meet
     return chosen

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -39,7 +40,7 @@ class Mark:
         """Its row."""
         return (self.box[0].start + self.box[0].stop) / 2
 
-    @property
+    @cached_property
     def stroke_width(self) -> float:
         return stroke_width(self.own.astype("float32"))
 

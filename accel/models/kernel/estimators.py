@@ -89,10 +89,8 @@ class _KernelModel(Estimator):
         if gamma is None or alpha is None or count < len(usable):
             some = random.choice(usable, min(len(usable), _SEARCH_ROWS), replace=False)
             sample, unit = exact.Sample.of(rows.picked(np.sort(some)), offset).for_search()
-            trial, growth = (
-                exact.search(rows.backend, sample, gamma, alpha),
-                len(usable) / len(some),
-            )
+            trial = exact.search(rows.backend, sample, gamma, alpha)
+            growth = len(usable) / len(some)
             # More rows resolve finer detail: Scott's rule.
             gamma = trial.gamma * growth ** (2 / (4 + rows.width)) if gamma is None else gamma
             alpha = trial.alpha
@@ -108,9 +106,8 @@ class _KernelModel(Estimator):
             dimensions *= gamma.sum() / (trial.gamma.sum() or 1)  # a narrower kernel has more
             count = int(np.clip(_CENTRES_PER_DIMENSION * dimensions, _MIN_CENTRES, count))
         rough = Expansion(sample.X, trial.gamma, trial.weights.astype(dtype), 0 * offset)
-        places = centres.hard_rows(
-            rows, rough, ratio(rows.host_targets() - offset, unit), count, random
-        )
+        targets = ratio(rows.host_targets() - offset, unit)
+        places = centres.hard_rows(rows, rough, targets, count, random)
         points = rows.picked(places).host_inputs().astype(np.result_type(rows.dtype, "float32"))
         start = Expansion(points, gamma, np.zeros((count, rows.targets), dtype), offset)
         limits = centres.Limits(self.max_memory, self.max_iter, self.tol)

@@ -18,7 +18,7 @@ FLOAT32_RANGE = 1e-3
 _FLOAT64_RANGE = 1e-10
 _WIDE_RANGE = 1e-7
 # Of a component found by iteration: its residual over its variance.
-_TOLERANCES = {"float32": 3e-6, "float64": 1e-9}
+_TOLERANCES = {"float32": 3e-6, "float64": 1e-8}
 _MIN_BLOCKS = 40  # of vectors in a Gram matrix, for iteration to be quicker than LAPACK
 
 
@@ -72,7 +72,7 @@ def by_iteration(rows: ArrayRows, count: int) -> Axes | None:
         return products - sums[:, None] * mean
 
     tol, available = _TOLERANCES[dtype.name], min(rows.count(), rows.width)
-    if (found := leading_eigenpairs(times, rows.width, count, tol, available // 3)) is None:
+    if (found := leading_eigenpairs(times, rows.width, count, tol, available // 2)) is None:
         return None
     squares = _with_rest(found[0], inputs.squares.sum(), available)
     noise = rows.width * EPS * squares[0]
