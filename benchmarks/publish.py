@@ -66,7 +66,7 @@ A bold ratio is the fastest peer's time over accel's, so above 1 accel is faster
 timed in one run, on the same cores, and a time is the median of warm calls. Peers have their
 default settings, also where those stop short of accel's accuracy. Loops over OpenCV run on one
 thread, on all, and for the digits on a pool of processes. A slow loop runs over a part of the
-input, and its time is scaled up at most fourteenfold. The HOGs of OpenCV and fasthog are other
+input, and its time is scaled up at most a hundredfold. The HOGs of OpenCV and fasthog are other
 variants, and peers for speed only. On a shared machine, times move by about a fifth between
 runs."""
 GPU_METHOD = """\

@@ -68,7 +68,7 @@ def digit_file(digits, tmp_path_factory):
 @pytest.mark.large
 def test_predict_photos(ours, place, benchmark, photos, mnist):
     rows = json.loads(ours(PREDICT, lambda: command(place, "predict", *photos, "--json")))
-    right = np.mean([r["label"] == y for r, y in zip(rows, mnist.test_labels, strict=True)])
+    right = np.mean([r["guess"] == y for r, y in zip(rows, mnist.test_labels, strict=True)])
     benchmark.extra_info["accuracy"] = right
     print(f"\n{right:.2%} of the JPEG files were recognised")
     assert right >= 0.98

@@ -104,7 +104,7 @@ def test_opencv(peer, name, feature, threads):
     images = images_of(name)
     if threads > len(images):
         pytest.skip("one image")
-    some = images[: max(1, PEER_PIXELS // max(images[0].size, 400))]
+    some = images[: max(-(-len(images) // 100), PEER_PIXELS // max(images[0].size, 400))]
     run = on_changing_counts(
         partial(peers.loop, FEATURES[feature][1](images), threads=threads), name
     )

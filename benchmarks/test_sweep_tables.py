@@ -145,7 +145,7 @@ def test_ours(ours, name, work):
     ours(f"{work}: {name}", fn, *arrays)
 
 
-@pytest.mark.filterwarnings("ignore:Got `batch_size`")
+@pytest.mark.filterwarnings("ignore:Got `batch_size`", "ignore:Sklearnex always uses")
 @pytest.mark.parametrize(
     ("name", "work", "rival"), [(*cell, p) for cell in CELLS for p in WORK[cell[1]][1]]
 )
