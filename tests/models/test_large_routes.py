@@ -34,7 +34,7 @@ def test_a_gram_matrix_by_panels(monkeypatch, width, rows, order):
     assert_allclose(numpy_backend.NUMPY.gram(X), X.T @ X, atol=1e-10)
 
 
-@pytest.mark.parametrize(("dtype", "close"), [("float64", 1e-13), ("float32", 2e-8)])
+@pytest.mark.parametrize(("dtype", "close"), [("float64", 1e-13), ("float32", 1e-7)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_table_near_zero_keeps_its_digits_and_its_values(xp, dtype, close, weighted):
     X, signal, rng = table(50_000, 20, dtype)

@@ -99,7 +99,7 @@ def _with_rest(squares: np.ndarray, total: float, available: int) -> np.ndarray:
 def _leading(backend: Backend, gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`_falling`, which may leave out all but `count` pairs."""
     size, found = len(gram), None
-    if size >= _MIN_BLOCKS * block_size(count) and not backend.is_gpu:
+    if size >= _MIN_BLOCKS * block_size(count):
         found = leading_eigenpairs(lambda rows: rows @ gram, size, count, 1e-11, size // 4)
     return found or _falling(backend, gram, count)
 
