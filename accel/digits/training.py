@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from accel.digits.calibration import folds
 from accel.digits.classifier import DigitClassifier
 from accel.digits.description import RECIPES
 from accel.models import KernelClassifier
@@ -35,8 +36,6 @@ def best_recipe(images: np.ndarray, labels: np.ndarray, usual: str) -> str:
 
     It is `usual` unless another wins by more than chance would give.
     """
-    from accel.digits.calibration import folds
-
     some = np.random.default_rng(0).permutation(len(images))[:_TRIAL_IMAGES]
     codes = np.unique(labels[some], return_inverse=True)[1]
     right = {}
@@ -48,8 +47,6 @@ def best_recipe(images: np.ndarray, labels: np.ndarray, usual: str) -> str:
         ]
         right[name] = np.concatenate([np.zeros(0, bool), *hits])
     other = max(right, key=lambda name: right[name].sum())
-    gain, differences = (
-        right[other].sum() - right[usual].sum(),
-        (right[other] != right[usual]).sum(),
-    )
+    gain = right[other].sum() - right[usual].sum()
+    differences = (right[other] != right[usual]).sum()
     return other if gain > np.sqrt(differences) else usual
